@@ -155,8 +155,8 @@ def _frame(painted: Painted, total: float, bottom: int) -> str:
     y = bottom - (frame.depth + 1) * _ROW
     width = frame.width / total * PLOT_WIDTH
     columns = int((width - 2 * _PADDING) / _CHARACTER)
-    name = printable(frame.name)
-    label = name + painted.suffix
+    name, suffix = printable(frame.name), printable(painted.suffix)
+    label = name + suffix
     if cell_len(label) > columns:
         label = _fit(name, columns)
     width -= min(1, width / 4)  # the gap between neighbours
@@ -164,7 +164,7 @@ def _frame(painted: Painted, total: float, bottom: int) -> str:
     bar_width = width * self_change / frame.width
     return (
         f'<g class="frame{" merged" * frame.merged}" data-name="{escape(name)}" '
-        f'data-suffix="{painted.suffix}" data-numbers="{frame.depth} {frame.left:.10g} '
+        f'data-suffix="{escape(suffix)}" data-numbers="{frame.depth} {frame.left:.10g} '
         f'{frame.width:.10g} {frame.base:.10g} {frame.new:.10g} {self_change:.6g}">'
         f"<title>{escape(name)}\n{_text(painted.details)}</title>"
         + _box(look, x, y, width, _ROW - 1)
