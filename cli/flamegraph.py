@@ -15,6 +15,8 @@ from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files import check_writable, whole_file
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".pdf")
+
 
 @click.command()
 @click.argument("file", type=Path)
@@ -68,6 +70,11 @@ def command(
       kptiprof flamegraph after.kprof --syscall write --inverted -o write.svg
       kptiprof flamegraph before.kprof after.kprof -o change.pb.gz
     """
+    if not kind and (output or "").lower().endswith(_PICTURES):
+        raise click.UsageError(
+            f"A flame graph cannot be written as {output}. Give -o a name that ends in .svg, which "
+            "a browser opens and prints; `kptiprof diff --html` makes a page."
+        )
     form = FORMATS[kind or format_of(output or "")]
     inputs = [path for path in (file, new) if path]
     sides = load_sides(inputs, redact)

@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from contextlib import suppress
 
 import click
@@ -126,6 +127,18 @@ def _fill_closed_streams() -> None:
             setattr(sys, name, os.fdopen(number, "w" if number else "r", closefd=False))
 
 
+def _report_fault(error: Exception) -> int:
+    if isinstance(error, MemoryError):
+        to_stderr("kptiprof: error: There is not enough memory for this.")
+        to_stderr("  Raise the limit (ulimit -v, Slurm's --mem), or use a larger machine.")
+    else:
+        for line in "".join(traceback.format_exception(error)).splitlines():
+            to_stderr(printable(line))
+        to_stderr(f"kptiprof: error: This is a fault in kptiprof {VERSION}.")
+        to_stderr("  Please report it, with the lines above.")
+    return EXIT_FAILURE
+
+
 def run() -> None:
     _fill_closed_streams()
     # Under an ASCII locale, a name with an accent must not end in a traceback.
@@ -136,7 +149,10 @@ def run() -> None:
     if _ONLY_READING.intersection(sys.argv[1:2]):
         # No matrix here repays a thread for each CPU. A workload must not inherit this.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    status = main(sys.argv[1:])
+    try:
+        status = main(sys.argv[1:])
+    except Exception as error:  # Python would exit with 1, which `diff` keeps for a regression
+        status = _report_fault(error)
     gc.freeze()
     sys.exit(status)
 

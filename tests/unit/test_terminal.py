@@ -7,11 +7,12 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import click
 import pytest
 
-from kptiprof.cli.main import COMMANDS, kptiprof
+from kptiprof.cli.main import COMMANDS, kptiprof, run
 from tests.support import EXAMPLES, ROOT
 
 PROGRAM = Path(sys.executable).with_name("kptiprof")
@@ -82,6 +83,22 @@ def test_a_closed_pipe_ends_the_output_quietly(options):
     done = subprocess.run([PROGRAM, "state", *options], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [(KeyError("\x1b"), "Please report it"), (MemoryError(), "enough memory")]
+)
+def test_a_fault_of_our_own_is_not_the_status_of_a_regression(monkeypatch, capsys, fault, message):
+    monkeypatch.setattr("kptiprof.cli.main.main", Mock(side_effect=fault))
+    monkeypatch.setattr("kptiprof.cli.main.gc", Mock())
+    with pytest.raises(SystemExit, match="125"):
+        run()
+    assert message in capsys.readouterr().err
+
+
+def test_a_flame_graph_is_not_written_under_a_pictures_name(cli, tmp_path):
+    assert cli("flamegraph", ON, "-o", tmp_path / "graph.PNG").status == 2
+    assert not list(tmp_path.iterdir())
 
 
 def test_bash_completes_commands_options_choices_and_files(cli):
