@@ -46,15 +46,18 @@ def name_colour(name: str) -> str:
     return _WARM[_hash(name) % len(_WARM)]
 
 
-def layer_colours(layers: Iterable[str]) -> dict[str, str]:
-    """A layer keeps its colour from graph to graph, unless another has taken it."""
+def layer_colours(drawn: Iterable[str], recorded: Iterable[str] = ()) -> dict[str, str]:
+    """A layer has one colour in all the graphs of a recording, if the colours go round."""
+    drawn = sorted(set(drawn))
+    everything = sorted({*drawn, *recorded})
+    go_round = len(everything) <= len(_LAYERS + _MORE_LAYERS + _LAST_LAYERS)
     colours: dict[str, str] = {}
-    for index, layer in enumerate(sorted(set(layers))):
+    for index, layer in enumerate(everything if go_round else drawn):
         palette = _LAYERS if index < len(_LAYERS) else _MORE_LAYERS
         start = _hash(layer) % len(palette)
         choices = palette[start:] + palette[:start] + _LAST_LAYERS
         colours[layer] = next((c for c in choices if c not in colours.values()), choices[0])
-    return colours
+    return {layer: colours[layer] for layer in drawn}
 
 
 def change_colour(grew: float, shrank: float, full_scale: float) -> str:

@@ -21,7 +21,8 @@ def render_svg(profile: Profile, standalone: bool = True) -> str:
     frames = layout.frames if total else []
     names = {frame.name for frame in frames[1:] if not frame.merged}
     real = {name for name in names if not colours.is_pseudo(name)}
-    layers = colours.layer_colours(profile.layers[name] for name in real & profile.layers.keys())
+    drawn = (profile.layers[name] for name in real & profile.layers.keys())
+    layers = colours.layer_colours(drawn, profile.layers.values())
 
     def paint(frame: Frame) -> Painted:
         if frame.merged or frame.depth == 0:

@@ -54,6 +54,14 @@ def test_widths_layers_and_legend():
     assert ">[entry-exit] entering and leaving the kernel<" in svg
 
 
+def test_a_layer_keeps_its_colour_whatever_else_is_drawn():
+    layers = {f"function{at}": f"layer {at}" for at in range(20)}
+    together = frames(render_svg(profile({(name,): 1.0 for name in layers}, layers=layers)))
+    for name in layers:
+        alone = frames(render_svg(profile({(name,): 1.0}, layers=layers)))
+        assert alone[name]["fill"] == together[name]["fill"]
+
+
 def test_order_of_input_does_not_matter():
     assert render_svg(profile(BASE)) == render_svg(profile(dict(reversed(BASE.items()))))
 
