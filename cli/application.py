@@ -1,30 +1,14 @@
 """The --io-share and --node-hours options, which turn a benchmark's loss into a job's."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
 from kptiprof.analysis.correlation.application import Application
+from kptiprof.cli.numbers import number_that
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_Parser = Callable[[click.Context, click.Parameter, str | None], float | None]
-
-
-def _up_to(most: float, suffix: str, wanted: str) -> _Parser:
-    def parse(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-        if text is None:
-            return None
-        try:
-            value = float(text.strip().removesuffix(suffix))
-        except ValueError:
-            value = math.nan
-        if not 0 < value <= most:
-            raise click.BadParameter(f"{text!r} is not {wanted}.")
-        return value
-
-    return parse
 
 
 def application_options(command: _Command) -> _Command:
@@ -32,13 +16,15 @@ def application_options(command: _Command) -> _Command:
     command = click.option(
         "--node-hours",
         metavar="N",
-        callback=_up_to(1e15, "", "a number of hours above 0, such as 50000"),
+        callback=number_that(lambda n: 0 < n <= 1e15, "a number of hours above 0, such as 50000"),
         help="With --io-share: what the change costs jobs that used N node-hours.",
     )(command)
     return click.option(
         "--io-share",
         metavar="PCT",
-        callback=_up_to(100, "%", "a percentage above 0 and up to 100, such as 5"),
+        callback=number_that(
+            lambda pct: 0 < pct <= 100, "a percentage above 0 and up to 100, such as 5", "%"
+        ),
         help="Say how much longer a job runs that spent PCT percent of its time on such I/O.",
     )(command)
 

@@ -1,34 +1,18 @@
 """The --fail-above option, and what the gate says on stderr."""
 
-import math
-
 import click
 
 from kptiprof.analysis.stats.gate import Breach, Gate
 from kptiprof.analysis.text import counted, percent
+from kptiprof.cli.numbers import number_that
 from kptiprof.cli.output import tell
 
 EXIT_REGRESSION = 1
 
-
-def _parse_limit(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> float | None:
-    if text is None:
-        return None
-    try:
-        limit = float(text.strip().removesuffix("%"))
-    except ValueError:
-        limit = math.nan
-    if not 0 <= limit < math.inf:
-        raise click.BadParameter(f"{text!r} is not a percentage of 0 or more, such as 5 or 2.5.")
-    return limit
-
-
 fail_above_option = click.option(
     "--fail-above",
     metavar="PCT",
-    callback=_parse_limit,
+    callback=number_that(lambda pct: pct >= 0, "a percentage of 0 or more, such as 5 or 2.5", "%"),
     help="Exit with status 1 if a figure is worse by more than PCT percent, beyond noise.",
 )
 
