@@ -8,9 +8,10 @@ from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.nodes.changes import HOST
 from kptiprof.analysis.nodes.names import CLIENT, brief, node_set
 from kptiprof.analysis.sides import Side
-from kptiprof.analysis.state import MECHANISMS, StateChange
+from kptiprof.analysis.state import MECHANISMS, HostState, StateChange
+from kptiprof.analysis.state.mechanisms import DIFFUSE
 from kptiprof.analysis.state.status import IDLE
-from kptiprof.analysis.text import listed
+from kptiprof.analysis.text import capitalised, listed
 from kptiprof.analysis.tiers.names import BACKING_STORE, NETWORK, UNKNOWN_TIER
 from kptiprof.tracer.recording.gaps import KERNEL_STACKS
 
@@ -30,6 +31,7 @@ class Attribution:
     sentence: str
     named: list[str] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
+    only_likely: bool = False  # of what is `named`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class Evidence:
     tier: str | None = None  # beyond the client, where one took it
     stragglers: set[str] = field(default_factory=set)  # lagging on the slower side alone
     provisional: bool
+    took_turns: bool = False  # the sides' runs alternated
 
 
 def changed_mechanisms(changes: list[StateChange]) -> list[str]:
@@ -47,6 +50,11 @@ def changed_mechanisms(changes: list[StateChange]) -> list[str]:
 
 def names_of(keys: list[str]) -> str:
     return listed([MECHANISMS[key].name for key in keys])
+
+
+def running_names(state: HostState) -> str:
+    running = names_of([key for key in MECHANISMS if key in state.active])
+    return running or ("none" if state.vulnerabilities else "none known")
 
 
 def names_and_nodes(changes: list[StateChange]) -> str:
@@ -146,7 +154,7 @@ def _by_location(
     if len(suspects) > 1 or suspects == ["unrecognised"]:
         return Attribution(f"That fits {what}: {why}.", suspects=suspects)
     sentence = f"The likely cause is {what}: {why}, and nothing else there explains it."
-    return Attribution(sentence, named=suspects, suspects=suspects)
+    return Attribution(sentence, named=suspects, suspects=suspects, only_likely=True)
 
 
 def _confounded(verb: str, what: str, others: str) -> str:
@@ -176,7 +184,7 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
             suspects=suspects,
         )
     if len(fitting) == 1 and places[0] in MECHANISMS[fitting[0]].buckets:
-        return _single_out(fitting[0], changes, seen.provisional)
+        return _single_out(fitting[0], changes, seen)
     owners = [[key for key in fitting if place in MECHANISMS[key].buckets] for place in places]
     if len(fitting) > 1 and all(len(keys) == 1 for keys in owners):
         in_order = [key for (key,) in owners]
@@ -187,13 +195,13 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
         )
     suspects = fitting if len(fitting) > 1 else suspects
     return Attribution(
-        f"{_capital(names_of(suspects))} changed together and cannot be told apart "
+        f"{capitalised(names_of(suspects))} changed together and cannot be told apart "
         f"here; {_SWEEP} with one state for each would settle it.",
         suspects=suspects,
     )
 
 
-def _single_out(key: str, changes: list[StateChange], provisional: bool) -> Attribution:
+def _single_out(key: str, changes: list[StateChange], seen: Evidence) -> Attribution:
     own = [each for each in changes if key in each.mechanisms and not _on_servers(each)]
     name = MECHANISMS[key].name + _on_nodes(own)
     if key == "unrecognised":
@@ -208,9 +216,12 @@ def _single_out(key: str, changes: list[StateChange], provisional: bool) -> Attr
         if rivals
         else f"nothing else differs{' but the host' * other_host}, and that is where its cost lands"
     )
-    cause = "likely cause" if provisional or other_host else "cause"
-    return Attribution(f"The {cause} is {name}: {evidence}.", named=[key], suspects=[key])
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    may_be_drift = seen.places[0] == DIFFUSE and not seen.took_turns
+    only_likely = seen.provisional or other_host or may_be_drift
+    sentence = f"The {'likely ' * only_likely}cause is {name}: {evidence}."
+    if may_be_drift:
+        sentence += (
+            " Other load or a lower clock would look the same; to rule those out, let the states "
+            f"take turns, as {_SWEEP} does."
+        )
+    return Attribution(sentence, named=[key], suspects=[key], only_likely=only_likely)

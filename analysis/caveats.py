@@ -64,7 +64,7 @@ def _mixed_states(side: Side) -> list[str]:
 
 
 def merged_notes(accounts: list[Account]) -> list[str]:
-    by_recording = {id(each.span.record.recording): each.merged_stacks for each in accounts}
+    by_recording = {each.span.record.recording: each.merged_stacks for each in accounts}
     return merging_notes(sum(by_recording.values()))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from kptiprof.analysis.caveats import comparison_notes, ledger_obstacle, unmeasured_thunks
 from kptiprof.analysis.correlation.crossings import CrossingFit, fit_crossings
 from kptiprof.analysis.correlation.loss import PhaseLoss, phase_loss
-from kptiprof.analysis.differences import differences
+from kptiprof.analysis.differences import differences, is_one_state
 from kptiprof.analysis.event_counts import EventChanges
 from kptiprof.analysis.gaps import backends_of, gaps_of
 from kptiprof.analysis.ledger.compare import PhaseLedger, compare_phase, prepare_accounts
@@ -98,7 +98,7 @@ def compare(base: Side, new: Side) -> Comparison:
             "Compare two recordings of the same benchmark.",
         )
     changes = differences(base, new)
-    one_state = all(change.name == "command" for change in changes)
+    one_state = is_one_state(changes)
     traceable = ledger_obstacle(base, new) is None
     phases, matrices = [], {}
     splits = {phase.name: phase for phase in split_sides([base, new])}

@@ -26,6 +26,10 @@ def confounders(changes: list[StateChange]) -> list[StateChange]:
     return [each for each in changes if each.kind == "unrelated" and each.name not in _HARMLESS]
 
 
+def is_one_state(changes: list[StateChange]) -> bool:
+    return all(change.name == "command" for change in changes)
+
+
 def changes_within(side: Side) -> list[StateChange]:
     """How its runs differ among themselves. A node that missed some is no difference."""
     changes = (c for record in side.usable for c in fleet_changes(side.fleet, record.fleet))

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from rich.console import Console
 
 from kptiprof.analysis.export import Cell, ExportTable
 from kptiprof.analysis.ledger.matrix import Estimate, estimate, trial_means
 from kptiprof.analysis.ledger.spans import RUN_UNIT
 from kptiprof.analysis.sides import RunRecord, by_boot, trials
-from kptiprof.analysis.terminal import add_row, heading, make_table
 from kptiprof.analysis.text import listed, number
 
 Key = tuple[str, str]  # an event, and "user" or "kernel"
@@ -133,22 +131,3 @@ def _grew(change: Estimate) -> bool:
     if change.significant is None:
         return change.extra > _PROVISIONAL_SHARE * change.base
     return change.significant and change.extra > 0
-
-
-def print_event_counts(console: Console, rows: list[EventCount], unit: str) -> None:
-    if rows:
-        heading(console, f"Events per {unit}, the tracer's own included")
-        table = make_table("event", "in", ">count", ">counted for")
-        for row in rows:
-            add_row(table, row.event, row.mode, number(row.count), f"{row.coverage:.0%}")
-        console.print(table)
-
-
-def print_event_changes(console: Console, changes: EventChanges) -> None:
-    if changes.rows:
-        heading(console, f"Events per {changes.unit}, whole run, the tracer's own included")
-        table = make_table("event", "in", ">base", ">new", ">extra", "")
-        for row in changes.rows:
-            figures = (number(row.base), number(row.new), number(row.extra, signed=True))
-            add_row(table, row.event, row.mode, *figures, "~" * (row.significant is False))
-        console.print(table)

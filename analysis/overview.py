@@ -20,7 +20,7 @@ from kptiprof.analysis.nodes.summary import describe_nodes, syscalls_by_node
 from kptiprof.analysis.phases.split import Extent, SplitPhase, phase_notes, split_sides
 from kptiprof.analysis.sides import RunRecord, Side
 from kptiprof.analysis.state.view import state_document
-from kptiprof.analysis.stats.histogram import quantile_ns
+from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 from kptiprof.analysis.throughput import metrics_of
 from kptiprof.analysis.tiers.crosscheck import CounterCheck, check_counters
 from kptiprof.analysis.tiers.functions import FunctionRow, function_rows
@@ -229,7 +229,7 @@ def _syscalls(spans: list[Span]) -> list[SyscallRow]:
                 **{name: _whole(value) for name, value in totals.items()},
                 p50_ns=quantile_ns(bins, 0.5),
                 p99_ns=quantile_ns(bins, 0.99),
-                latency=[{"from_ns": 2.0**log2_ns, "count": n} for log2_ns, n in bins.items()],
+                latency=bin_rows(bins),
             )
         )
     if SYSCALL_RESULTS in lacking:

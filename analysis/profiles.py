@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kptiprof.analysis.caveats import EMULATED, ledger_obstacle, merged_notes
 from kptiprof.analysis.comparison import Comparison, compare
 from kptiprof.analysis.correlation.configurations import find_configurations
+from kptiprof.analysis.differences import is_one_state
 from kptiprof.analysis.flame import Profile
 from kptiprof.analysis.gaps import gap_notes
 from kptiprof.analysis.ledger import frames
@@ -86,9 +87,8 @@ def compared_profiles(
         unit = find_phase(list(comparison.splits.values()), phase).unit
     before, after = map(list, comparison.matrices[phase].accounts)
     if nodes:
-        one_state = all(change.name == "command" for change in comparison.state_changes)
         spans = narrowed_spans(before, nodes), narrowed_spans(after, nodes)
-        before, after = prepare_accounts(*spans, one_state)
+        before, after = prepare_accounts(*spans, is_one_state(comparison.state_changes))
     return (
         _profile(base, unit, before, time, phase, nodes),
         _profile(new, unit, after, time, phase, nodes),
@@ -132,10 +132,27 @@ def _threads_of(recording: Recording, tiers: Sequence[str]) -> set[str]:
     )
 
 
+def _helpers(
+    side: Side, accounts: list[Account], tiers: Sequence[str]
+) -> dict[frames.Frames, float]:
+    """The stacks of the threads outside the workload; with `tiers`, of those tiers' alone."""
+    stacks: dict[frames.Frames, float] = defaultdict(float)
+    for account in accounts:
+        if not has_tiers(account):
+            raise KptiprofError(
+                f"{side.name} holds only the workload's threads.", "Record with --kernel-threads."
+            )
+        recording = account.span.record.recording
+        wanted = _threads_of(recording, tiers) if tiers else None
+        for path, ns in helper_stacks(account.span, places_of(recording)).items():
+            if wanted is None or path[0] in wanted:
+                stacks[path] += ns / len(accounts)
+    return stacks
+
+
 def _profile(
     side: Side, unit: str, accounts: list[Account], time: str, phase: str, nodes: NodeChoice
 ) -> Profile:
-    stacks: dict[frames.Frames, float] = defaultdict(float)
     if not accounts:
         raise KptiprofError(f"No usable run in {side.name} traced {nodes.text}.")
     by_thread = nodes.means_threads(accounts[0].span.record.recording)
@@ -144,26 +161,18 @@ def _profile(
             raise KptiprofError("Of a server, only on-CPU time is drawn.", "Leave out --time.")
         time = "helpers"  # a server has no workload of its own
     lacking = gap_notes([account.span.record.run for account in accounts])
-    for account in accounts if time == "helpers" else ():
-        if not has_tiers(account):
-            raise KptiprofError(
-                f"{side.name} holds only the workload's threads.", "Record with --kernel-threads."
-            )
-        places = places_of(account.span.record.recording)
-        wanted = _threads_of(account.span.record.recording, nodes.roles) if by_thread else None
-        for path, ns in helper_stacks(account.span, places).items():
-            if wanted is None or path[0] in wanted:
-                stacks[path] += ns / len(accounts)
+    stacks: dict[frames.Frames, float] = defaultdict(float)
+    if time == "helpers":
+        stacks |= _helpers(side, accounts, nodes.roles if by_thread else ())
     for (bucket, path), ns in mean_entries(accounts).items():
         if bucket in TIMES[time]:
             stacks[(*path, f"[{bucket}]") if bucket in _MARKED else path] += ns
     runs = [account.span.record.run for account in accounts]
+    only = f"; only {nodes.text}" if nodes else ""
     return Profile(
         title=side.label or _shortened(side.name),
         subtitle=f"{'; '.join(side.commands)}: {_DESCRIPTIONS[time]}, {phase}, mean of "
-        f"{counted(len(runs), 'traced run')}, probes taken out"
-        + f"; only {nodes.text}"
-        * bool(nodes),
+        f"{counted(len(runs), 'traced run')}, probes taken out{only}",
         unit=unit,
         stacks=dict(stacks),
         layers=_layers(accounts),

@@ -11,7 +11,7 @@ from msgspec import structs
 from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.spans import Span
 from kptiprof.analysis.sides import RunRecord
-from kptiprof.analysis.text import listed
+from kptiprof.analysis.text import first_few, listed
 from kptiprof.analysis.tiers.names import CLIENT
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
@@ -52,10 +52,9 @@ class NodeChoice:
         }
         if not chosen:
             known = [f"{node.name} ({', '.join(node.roles)})" for node in nodes.values()]
-            more = len(known) - _MOST_NAMED
             raise KptiprofError(
                 f"No traced node in {recording.path or 'the recording'} matches {self.text}.",
-                f"It has {listed(known[:_MOST_NAMED] + [f'{more} more'] * (more > 0)) or 'none'}.",
+                f"It has {listed(first_few(known, _MOST_NAMED)) or 'none'}.",
             )
         return chosen
 
@@ -65,11 +64,11 @@ EVERY_NODE = NodeChoice()
 
 def narrowed_spans(accounts: Sequence[Account], choice: NodeChoice) -> list[Span]:
     """The same stretches and the same work, as if only the chosen nodes had been traced."""
-    recordings = {id(each.span.record.recording): each.span.record.recording for each in accounts}
-    narrowed = {key: _narrowed(each, choice.within(each)) for key, each in recordings.items()}
+    recordings = dict.fromkeys(each.span.record.recording for each in accounts)
+    narrowed = {each: _narrowed(each, choice.within(each)) for each in recordings}
     spans = (account.span for account in accounts)
     moved = [
-        replace(span, record=RunRecord(narrowed[id(span.record.recording)], span.record.index))
+        replace(span, record=RunRecord(narrowed[span.record.recording], span.record.index))
         for span in spans
     ]
     return [span for span in moved if span.record.capture]

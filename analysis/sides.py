@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -59,6 +60,14 @@ class RunRecord:
     @property
     def boot(self) -> str | None:
         return self.fleet.boot
+
+    @property
+    def started(self) -> float | None:
+        """In seconds since the epoch."""
+        try:
+            return datetime.fromisoformat(self.run.started or "").timestamp()
+        except (ValueError, OverflowError):
+            return None
 
     @property
     def failure(self) -> str | None:
@@ -181,6 +190,12 @@ def by_boot(base: list[RunRecord], new: list[RunRecord]) -> bool:
     """Runs of one boot share its memory layout, so boots are the trials where there are enough."""
     boots = [{record.boot for record in side} for side in (base, new)]
     return all(len(side) > 1 and None not in side for side in boots)
+
+
+def took_turns(base: list[RunRecord], new: list[RunRecord]) -> bool:
+    """Whether neither side's runs all came before the other's, so that both met any drift."""
+    starts = [sorted(filter(None, (record.started for record in side))) for side in (base, new)]
+    return all(starts) and starts[0][0] < starts[1][-1] and starts[1][0] < starts[0][-1]
 
 
 def trials(records: list[RunRecord], across_boots: bool) -> list[list[int]]:

@@ -10,10 +10,15 @@ from kptiprof.analysis.nodes.spread import Spread
 from kptiprof.analysis.nodes.summary import describe_nodes
 from kptiprof.analysis.overview import Breakdown, Overview, describe_run
 from kptiprof.analysis.sides import Side
-from kptiprof.analysis.tiers.tables import Table, breakdown_tables, function_tables, ledger_tables
+from kptiprof.analysis.tiers.tables import (
+    CHANGE,
+    Table,
+    breakdown_tables,
+    function_tables,
+    ledger_tables,
+)
 from kptiprof.tracer.recording.tables import THREAD_COUNTERS
 
-_CHANGE = "base_ns new_ns extra_ns ci_ns_low ci_ns_high significant"
 _LOSS = "measured_pct predicted_pct predicted_ci_pct_low predicted_ci_pct_high crossings_per_second"
 
 
@@ -100,17 +105,17 @@ def diff_tables(comparison: Comparison) -> list[ExportTable]:
         ),
         _table(
             "phases",
-            f"name unit {_CHANGE} unexplained_ns {_LOSS} operations traced_operations coverage",
+            f"name unit {CHANGE} unexplained_ns {_LOSS} operations traced_operations coverage",
             (_phase_row(comparison, phase) for phase in comparison.phases),
         ),
         _table(
             "ledger",
-            f"phase name unit {_CHANGE} loss_points",
+            f"phase name unit {CHANGE} loss_points",
             (_with_points(comparison, row) for phase in phases for row in _ledger_rows(phase)),
         ),
         _table(
             "paths",
-            f"phase bucket frames unit {_CHANGE} self_extra_ns inclusive_extra_ns loss_points",
+            f"phase bucket frames unit {CHANGE} self_extra_ns inclusive_extra_ns loss_points",
             (
                 _with_points(comparison, row)
                 for phase in phases

@@ -60,8 +60,22 @@ def factor_text(factor: float) -> str:
     return f"{factor:.1f}x" if factor >= 3 else f"{abs(factor - 1):.0%}"
 
 
+def share_text(share: float) -> str:
+    return "all" if share > 0.995 else f"{share:.0%}"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: list[str], most: int, rest: str = "{} more") -> list[str]:
+    """The first `most`, and one that counts any others."""
+    return items[:most] + [rest.format(len(items) - most)] * (len(items) > most)
 
 
 def listed(items: list[str]) -> str:

@@ -9,13 +9,13 @@ from kptiprof.analysis.ledger.compare import BucketChange, PhaseLedger
 from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
 from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.nodes.verdict import missing_sentence, new_stragglers
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.sides import Side, took_turns
 from kptiprof.analysis.state import StateChange
-from kptiprof.analysis.text import duration, factor_text, listed, percent
+from kptiprof.analysis.state.mechanisms import DIFFUSE
+from kptiprof.analysis.text import capitalised, duration, factor_text, listed, percent, share_text
 from kptiprof.analysis.throughput import WALL_TIME, Throughput
 from kptiprof.analysis.tiers.verdict import explaining_tier, without_a_benchmark
 
-DIFFUSE = "diffuse"
 PLACES = {
     frames.ENTRY_EXIT: "entering and leaving the kernel",
     frames.THUNKS: "indirect-branch thunks",
@@ -45,6 +45,7 @@ class Verdict:
     place: str | None = None  # a bucket, or "diffuse"
     tier: str | None = None  # beyond the client, where one explains the change
     mitigations: list[str] = field(default_factory=list)  # named as the cause
+    only_likely: bool = False  # the evidence for those leaves room for doubt
     suspects: list[str] = field(default_factory=list)
 
 
@@ -74,12 +75,19 @@ def reach_verdict(
 
     lost = moved[0].loss_pct > 0
     places, where = locate(ledger, lost) if ledger else ([], "")
+    if places and ledger and moved[0].phase not in (None, ledger.name):
+        where = f"The phase {moved[0].phase} has no ledger, so this is the whole run's. {where}"
     tier, in_tier = explaining_tier(ledger.by_tier if ledger and places else None, lost)
     provisional |= bool(ledger and ledger.provisional)
     before, after = (ledger.base_spread, ledger.new_spread) if ledger else ([], [])
     stragglers, lagging = new_stragglers(*((after, before) if lost else (before, after)))
     seen = Evidence(
-        new_is_slower=lost, places=places, tier=tier, stragglers=stragglers, provisional=provisional
+        new_is_slower=lost,
+        places=places,
+        tier=tier,
+        stragglers=stragglers,
+        provisional=provisional,
+        took_turns=took_turns(base.usable, new.usable),
     )
     cause = attribute(base, new, changes, seen)
     sentences = [_what_moved(moved), where, in_tier, lagging, cause.sentence]
@@ -90,6 +98,7 @@ def reach_verdict(
         place=places[0] if places else None,
         tier=tier,
         mitigations=cause.named,
+        only_likely=cause.only_likely,
         suspects=cause.suspects,
     )
 
@@ -130,8 +139,7 @@ def _what_moved(moved: list[Throughput]) -> str:
     if more := len(moved) - len(parts):
         parts.append(f"{more} more changed")
     lead = "Provisional, from one run a side: " if moved[0].significant is None else ""
-    text = lead + listed(parts)
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{capitalised(lead + listed(parts))}."
 
 
 def _no_difference(figures: list[Throughput], changes: list[StateChange]) -> str:
@@ -184,7 +192,7 @@ def locate(ledger: PhaseLedger, lost: bool = True) -> tuple[list[str], str]:
     # The buckets may come to more than was measured; `unexplained` shows by how much.
     whole_ns = max(whole_ns, sum(finding.ns for finding in findings))
     findings[1:] = [each for each in findings[1:2] if each.ns >= _SECOND_PLACE * whole_ns]
-    parts = [f"{_share(each.ns / whole_ns)} {each.what}" for each in findings]
+    parts = [f"{share_text(each.ns / whole_ns)} {each.what}" for each in findings]
     sentence = f"{opening}, {', and '.join(parts)}."
     if _mostly_unexplained(ledger):
         return [], f"{sentence} The traced runs do not match the plain ones, so that is unsure."
@@ -226,10 +234,6 @@ def _findings(ledger: PhaseLedger, buckets: list[BucketChange], sign: int) -> li
 
 def _stands_out(bucket: BucketChange) -> bool:
     return bucket.even_ns / bucket.extra_ns < _MOSTLY_EVEN
-
-
-def _share(share: float) -> str:
-    return "all" if share > 0.995 else f"{share:.0%}"
 
 
 def _waiting_follows_cpu(ledger: PhaseLedger, sign: int) -> bool:

@@ -1,9 +1,9 @@
 """What was run and where, which a reader at another site cannot look up."""
 
-from kptiprof.analysis.attribution import names_of
+from kptiprof.analysis.attribution import running_names
 from kptiprof.analysis.html.blocks import Grid
 from kptiprof.analysis.sides import Side
-from kptiprof.analysis.state import MECHANISMS
+from kptiprof.analysis.text import first_few
 
 _MOST_NAMED = 8
 
@@ -16,9 +16,8 @@ def setting_table(sides: dict[str, Side]) -> Grid:
 
 
 def _some(items: list[str], separator: str = ", ") -> str:
-    items = list(dict.fromkeys(filter(None, items)))
-    more = len(items) - _MOST_NAMED
-    return separator.join(items[:_MOST_NAMED] + [f"and {more} more"] * (more > 0))
+    distinct = list(dict.fromkeys(filter(None, items)))
+    return separator.join(first_few(distinct, _MOST_NAMED, "and {} more"))
 
 
 def _facts(side: Side) -> dict[str, str]:
@@ -39,7 +38,6 @@ def _facts(side: Side) -> dict[str, str]:
             "kernel": state.kernel or "",
             "CPU": state.cpu_model or "",
             "file systems": _some([each.type for each in state.file_systems]),
-            "mitigations running": names_of([key for key in MECHANISMS if key in state.active])
-            or ("none" if state.vulnerabilities else "none known"),
+            "mitigations running": running_names(state),
         }
     return facts

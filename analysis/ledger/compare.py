@@ -17,6 +17,7 @@ from kptiprof.analysis.nodes.spread import Spread, find_spreads
 from kptiprof.analysis.sides import by_boot, trials
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.analysis.tiers.compare import TierLedger, compare_tiers
+from kptiprof.tracer.recording.archive import Recording
 
 _SMALLEST_COUNT_SHARE = 0.01
 
@@ -99,7 +100,7 @@ def compare_phase(
     """`base` and `new` hold plain and traced spans; `matrix` is made from the traced ones."""
     plain = [[span for span in side if not span.record.run.traced] for side in (base, new)]
     if all(plain) or matrix is None:
-        loss = _measured_loss(*(plain if all(plain) else (base, new)))
+        loss = estimate(*_trial_times(*(plain if all(plain) else (base, new))))
     else:
         loss = matrix.compare(lambda account: account.total_ns)
     ledger = PhaseLedger(
@@ -148,10 +149,6 @@ def _trial_times(base: Sequence[Span], new: Sequence[Span]) -> list[Floats]:
     ]
 
 
-def _measured_loss(base: Sequence[Span], new: Sequence[Span]) -> Estimate:
-    return estimate(*_trial_times(base, new))
-
-
 def _peer_wait_ns(account: Account) -> float:
     return sum(ns for entry, ns in account.entries.items() if frames.is_peer_wait(*entry))
 
@@ -172,21 +169,21 @@ def _compare_bucket(matrix: Matrix, name: str, background: Background) -> Bucket
 
 def _unexplained_ci(plain: list[list[Span]], matrix: Matrix, loss: Estimate) -> Interval | None:
     """From each trial's plain time less its buckets. The two share whatever drifted."""
-    gaps = []
+    rests = []
     for spans, accounts, groups in zip(plain, matrix.accounts, matrix.groups, strict=True):
         plain_ns = {_pair_of(span): span.ns_per_unit for span in spans}
-        gap = np.array([plain_ns.get(_pair_of(a.span), np.nan) - a.total_ns for a in accounts])
-        paired = [[at for at in group if np.isfinite(gap[at])] for group in groups]
-        gaps.append(trial_means(gap, [group for group in paired if group]))
-    if min(map(len, gaps)) < 2 or (ci := estimate(*gaps).ci) is None:
+        rest = np.array([plain_ns.get(_pair_of(a.span), np.nan) - a.total_ns for a in accounts])
+        paired = [[at for at in group if np.isfinite(rest[at])] for group in groups]
+        rests.append(trial_means(rest, [group for group in paired if group]))
+    if min(map(len, rests)) < 2 or (ci := estimate(*rests).ci) is None:
         return None
     # A failed run leaves its partner unpaired, so the centre comes from all the runs.
     centre = loss.extra - float(matrix.new_mean.sum() - matrix.base_mean.sum())
     return centre - (ci[1] - ci[0]) / 2, centre + (ci[1] - ci[0]) / 2
 
 
-def _pair_of(span: Span) -> tuple[int, int]:
-    return id(span.record.recording), span.record.run.pair
+def _pair_of(span: Span) -> tuple[Recording, int]:
+    return span.record.recording, span.record.run.pair
 
 
 def crossings(counts: dict[str, float]) -> float:

@@ -92,11 +92,10 @@ def _with_plain_leaves(chains: Chains) -> Chains:
     return Chains(list(numbers), chains.codes, chains.offsets)
 
 
-_TABLES: dict[int, StackTable] = {}
+_TABLES: weakref.WeakKeyDictionary[Recording, StackTable] = weakref.WeakKeyDictionary()
 
 
 def stacks_of(recording: Recording) -> StackTable:
-    if id(recording) not in _TABLES:
-        _TABLES[id(recording)] = StackTable(recording)
-        weakref.finalize(recording, _TABLES.pop, id(recording))
-    return _TABLES[id(recording)]
+    if recording not in _TABLES:
+        _TABLES[recording] = StackTable(recording)
+    return _TABLES[recording]

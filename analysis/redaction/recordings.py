@@ -32,7 +32,7 @@ _KEPT_FIELDS = (
     *("request", "symbol", "module", "mechanism", "expects", "microcode"),
 )
 _KEPT_COLUMNS = (
-    *("kind", "abi", "name", "syscall", "place", "event", "mode", "mode", "protocol", "side"),
+    *("kind", "abi", "name", "syscall", "place", "event", "mode", "protocol", "side"),
     *("frames", "modules", "function", "module", "user_function"),
 )
 _NAME_COLUMNS = frozenset({"process", "thread_class", "user_object"})
@@ -51,10 +51,12 @@ class Redactor:
         names = [self.file_name(Path(side.name)) for side in sides]
         if len(set(names)) < len(names):
             names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
-        return [
-            Side.of(name, [self.recording(each) for each in side.recordings])
-            for name, side in zip(names, sides, strict=True)
-        ]
+        return [self._side(name, side) for name, side in zip(names, sides, strict=True)]
+
+    def _side(self, name: str, side: Side) -> Side:
+        redacted = Side.of(name, [self.recording(each) for each in side.recordings])
+        redacted.duplicates = [self.file_name(Path(each)) for each in side.duplicates]
+        return redacted
 
     def file_name(self, path: Path) -> str:
         return self.aliases.without_names(path.name) or "folder"

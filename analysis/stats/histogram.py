@@ -15,3 +15,7 @@ def quantile_ns(bins: dict[int, float], share: float) -> float | None:
             return None if log2_ns >= _LAST_BIN else float(2 ** (log2_ns + wanted / count))
         wanted -= count
     return None
+
+
+def bin_rows(bins: dict[int, float]) -> list[dict[str, float]]:
+    return [{"from_ns": 2.0**log2_ns, "count": count} for log2_ns, count in bins.items()]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from kptiprof.analysis.ledger.frames import Frames
 from kptiprof.analysis.ledger.spans import Span
-from kptiprof.analysis.stats.histogram import quantile_ns
+from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 from kptiprof.analysis.tiers.places import places_of
 from kptiprof.analysis.tiers.sums import run_table
 
@@ -86,7 +86,7 @@ def function_rows(spans: list[Span]) -> list[FunctionRow]:
                 blocked_ns=_mean(outermost["blocked_ns"], spans) if is_known else None,
                 p50_ns=quantile_ns(bins, 0.5),
                 p99_ns=quantile_ns(bins, 0.99),
-                latency=[{"from_ns": 2.0**log2_ns, "count": n} for log2_ns, n in bins.items()],
+                latency=bin_rows(bins),
                 calls=_call_rows(own, len(spans)),
             )
         )

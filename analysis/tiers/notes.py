@@ -2,6 +2,7 @@
 
 from kptiprof.analysis.losses import FALLBACKS
 from kptiprof.analysis.sides import RunRecord
+from kptiprof.analysis.text import capitalised
 from kptiprof.analysis.tiers.crosscheck import check_counters, disagreements, job_ids_are_off
 from kptiprof.analysis.tiers.places import WORKLOAD
 
@@ -29,7 +30,7 @@ def probe_notes(records: list[RunRecord]) -> list[str]:
         )
     captures = [capture for record in records for capture in record.run.captures]
     notes += [
-        f"{FALLBACKS[name][0].upper()}{FALLBACKS[name][1:]}."
+        f"{capitalised(FALLBACKS[name])}."
         for name in _SERIOUS_FALLBACKS
         if any(name in capture.fallbacks for capture in captures)
     ]

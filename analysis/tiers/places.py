@@ -71,23 +71,6 @@ class Places:
         return self.role("kernel", job.rpartition(".")[0])[1] == CLIENT
 
 
-class _ByIdentity:
-    """Lets a recording, which cannot be hashed, be the key of a cache."""
-
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-
-    def __hash__(self) -> int:
-        return id(self.recording)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.recording is self.recording
-
-
 @lru_cache(maxsize=4)
-def _places(key: _ByIdentity) -> Places:
-    return Places(key.recording)
-
-
 def places_of(recording: Recording) -> Places:
-    return _places(_ByIdentity(recording))
+    return Places(recording)

@@ -12,24 +12,24 @@ Row = dict[str, Any]
 # A table's title, its columns, and its rows.
 Table = tuple[str, str, list[Row]]
 
-_CHANGE = "base_ns new_ns extra_ns ci_ns_low ci_ns_high significant"
+CHANGE = "base_ns new_ns extra_ns ci_ns_low ci_ns_high significant"
 _JOB = "job tier is_workload is_housekeeping count handling_ns"
 
 
 def ledger_tables(ledger: TierLedger) -> Iterator[Table]:
-    yield "tiers", f"name {_CHANGE}", list(map(vars, ledger.tiers))
-    yield "tier_parts", f"tier name {_CHANGE}", list(map(vars, ledger.parts))
-    yield "wait", f"name {_CHANGE}", list(map(vars, ledger.wait))
+    yield "tiers", f"name {CHANGE}", list(map(vars, ledger.tiers))
+    yield "tier_parts", f"tier name {CHANGE}", list(map(vars, ledger.parts))
+    yield "wait", f"name {CHANGE}", list(map(vars, ledger.wait))
     figures = [
         vars(rpc) | vars(change) | {"figure": figure}
         for rpc in ledger.rpcs
         for figure, change in ({"wait": rpc.wait} | rpc.per_rpc).items()
     ]
-    yield "rpcs", f"tier name base_per_unit new_per_unit figure {_CHANGE}", figures
+    yield "rpcs", f"tier name base_per_unit new_per_unit figure {CHANGE}", figures
     paths = [vars(rpc) | vars(path) for rpc in ledger.rpcs for path in rpc.paths]
-    yield "server_paths", f"tier name frames {_CHANGE}", paths
-    yield "layers", f"name tier {_CHANGE}", list(map(vars, ledger.layers))
-    yield "helpers", f"name tier {_CHANGE}", list(map(vars, ledger.helpers))
+    yield "server_paths", f"tier name frames {CHANGE}", paths
+    yield "layers", f"name tier {CHANGE}", list(map(vars, ledger.layers))
+    yield "helpers", f"name tier {CHANGE}", list(map(vars, ledger.helpers))
     sides = (("base", ledger.base_jobs), ("new", ledger.new_jobs))
     yield "jobs", f"side {_JOB}", [vars(job) | {"side": s} for s, jobs in sides for job in jobs]
 

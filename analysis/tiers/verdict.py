@@ -1,6 +1,6 @@
 """One sentence for the verdict, when a tier beyond the client explains the change."""
 
-from kptiprof.analysis.text import duration
+from kptiprof.analysis.text import duration, share_text
 from kptiprof.analysis.tiers import names
 from kptiprof.analysis.tiers.compare import Change, NamedChange, RpcChange, TierLedger
 
@@ -34,7 +34,7 @@ def explaining_tier(ledger: TierLedger | None, lost: bool) -> tuple[str | None, 
     subject = title if title == "LNet" else f"The {title}"
     if part.name == names.UNSPLIT:
         subject = f"The round trip to the {title}"
-    text = f"{subject} accounts for {'all' if share > 0.995 else f'{share:.0%}'} of the change"
+    text = f"{subject} accounts for {share_text(share)} of the change"
     return tier.name, f"{text}{_detail(ledger.rpcs, part, sign)}."
 
 

@@ -7,19 +7,26 @@ from rich.console import Console
 from kptiprof.analysis.comparison import Comparison
 from kptiprof.analysis.correlation.application import ApplicationCost
 from kptiprof.analysis.correlation.loss import PhaseLoss
-from kptiprof.analysis.event_counts import print_event_changes
 from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.paths import PathChange
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, factor_text, percent, quantity
+from kptiprof.analysis.views.events import print_event_changes
 from kptiprof.analysis.views.nodes import change_title, print_spreads
-from kptiprof.analysis.views.parts import TimeScale, count_text, describe_runs, short_path
+from kptiprof.analysis.views.parts import (
+    WITHIN_NOISE,
+    TimeScale,
+    count_text,
+    describe_runs,
+    noise_mark,
+    noise_style,
+    short_path,
+)
 from kptiprof.analysis.views.phases import loss_facts, prediction_cells, prediction_titles
 from kptiprof.analysis.views.tiers import print_tier_changes
 
 _MOST_FIGURES = 8
 _BAR_CELLS = 12
-_WITHIN_NOISE = "~"
 
 
 def print_diff(
@@ -52,14 +59,6 @@ def print_diff(
     print_notes(console, comparison.notes)
 
 
-def _mark(significant: bool | None) -> str:
-    return _WITHIN_NOISE if significant is False else ""
-
-
-def _style(significant: bool | None) -> str:
-    return "dim" if significant is False else ""
-
-
 def _print_throughput(console: Console, comparison: Comparison, of_average: bool) -> None:
     rows, added = comparison.throughput, prediction_titles(comparison, console.width)
     console.print()
@@ -79,9 +78,9 @@ def _print_throughput(console: Console, comparison: Comparison, of_average: bool
             quantity(row.new, row.unit),
             "from zero" if pct is None else percent(pct),
             f"{percent(ci[0])} to {percent(ci[1])}" if ci else "unknown",
-            _mark(row.significant),
+            noise_mark(row.significant),
             *prediction_cells(loss, row, of_average)[: len(added)],
-            style=_style(row.significant),
+            style=noise_style(row.significant),
         )
     console.print(table)
     if hidden := sum(row.headline for row in rows) - len(shown):
@@ -123,8 +122,8 @@ def _print_ledger(console: Console, ledger: PhaseLedger) -> None:
                 scale(bucket.new_ns),
                 scale(bucket.extra_ns, signed=True),
                 scale.interval(bucket.ci_ns),
-                _mark(bucket.significant) or bar,
-                style=_style(bucket.significant),
+                noise_mark(bucket.significant) or bar,
+                style=noise_style(bucket.significant),
             )
     gap = "unknown" if ledger.unexplained_ns is None else scale(ledger.unexplained_ns, True)
     add_row(table, "unexplained", "", "", gap, scale.interval(ledger.unexplained_ci_ns), "")
@@ -135,7 +134,7 @@ def _print_ledger(console: Console, ledger: PhaseLedger) -> None:
         scale(ledger.new_ns),
         scale(ledger.extra_ns, signed=True),
         scale.interval(ledger.ci_ns),
-        _mark(ledger.significant),
+        noise_mark(ledger.significant),
         style="bold",
     )
     console.print(table)
@@ -174,7 +173,7 @@ def _ledger_facts(ledger: PhaseLedger) -> list[str]:
         threads = _from_to(*(f"{round(each, 1):g}" for each in ledger.working_threads))
         facts.append(
             f"Working threads: {threads}. Probes taken out: {duration(ledger.probe_ns.base)} and "
-            f"{duration(ledger.probe_ns.new)}. {_WITHIN_NOISE} is within noise."
+            f"{duration(ledger.probe_ns.new)}. {WITHIN_NOISE} is within noise."
         )
     return facts
 
@@ -200,7 +199,7 @@ def _print_paths(console: Console, ledger: PhaseLedger, most: int, loss: PhaseLo
     table = make_table(">extra", ">95% interval", "", ">points", "bucket", "path")
     for path, cells in zip(moved, rows, strict=False):
         text = short_path(path.frames, console.width - used - 1)
-        add_row(table, *cells, text, style=_style(path.significant))
+        add_row(table, *cells, text, style=noise_style(path.significant))
     console.print(table)
 
 
@@ -208,4 +207,4 @@ def _path_cells(path: PathChange, scale: TimeScale, loss: PhaseLoss) -> tuple[st
     extra = scale(path.extra_ns, signed=True)
     points = loss.points(path.extra_ns)
     lost = "" if points is None else f"{points:.1f}"
-    return extra, scale.interval(path.ci_ns), _mark(path.significant), lost, path.bucket
+    return extra, scale.interval(path.ci_ns), noise_mark(path.significant), lost, path.bucket

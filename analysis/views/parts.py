@@ -5,8 +5,17 @@ from collections.abc import Sequence
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.text import counted, number, time_unit
 
+WITHIN_NOISE = "~"
 _STEP = " > "
 _GAP = "..."
+
+
+def noise_mark(significant: bool | None) -> str:
+    return WITHIN_NOISE if significant is False else ""
+
+
+def noise_style(significant: bool | None) -> str:
+    return "dim" if significant is False else ""
 
 
 def short_path(frames: Sequence[str], width: int) -> str:

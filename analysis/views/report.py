@@ -4,17 +4,16 @@ from collections.abc import Callable
 
 from rich.console import Console
 
-from kptiprof.analysis.attribution import names_of
-from kptiprof.analysis.event_counts import print_event_counts
+from kptiprof.analysis.attribution import running_names
 from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.losses import describe_fallbacks
 from kptiprof.analysis.nodes.summary import describe_nodes
 from kptiprof.analysis.overview import Breakdown, Overview
 from kptiprof.analysis.sides import RunRecord, Side
-from kptiprof.analysis.state import MECHANISMS
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
-from kptiprof.analysis.text import duration, quantity
+from kptiprof.analysis.text import duration, first_few, quantity
 from kptiprof.analysis.throughput import metrics_of
+from kptiprof.analysis.views.events import print_event_counts
 from kptiprof.analysis.views.nodes import print_nodes, print_spreads
 from kptiprof.analysis.views.parts import TimeScale, count_text, describe_runs, short_path
 from kptiprof.analysis.views.phases import print_phase_rows
@@ -58,9 +57,7 @@ def _print_header(console: Console, side: Side) -> None:
         kinds = ", ".join(dict.fromkeys(each.type for each in state.file_systems))
         facts = [state.hostname, state.kernel and f"Linux {state.kernel}", state.cpu_model, kinds]
         console.print(plain("; ".join(filter(None, facts))))
-        running = names_of([key for key in MECHANISMS if key in state.active])
-        unknown = "" if state.vulnerabilities else " known"
-        console.print(plain(f"Mitigations running: {running or f'none{unknown}'}"))
+        console.print(plain(f"Mitigations running: {running_names(state)}"))
 
 
 def _print_runs(console: Console, records: list[RunRecord]) -> None:
@@ -73,8 +70,7 @@ def _print_runs(console: Console, records: list[RunRecord]) -> None:
             for name, metric in metrics_of(record).items()
             if metric.headline
         ]
-        if len(figures) > _MOST_FIGURES:
-            figures[_MOST_FIGURES:] = [f"and {len(figures) - _MOST_FIGURES} more"]
+        figures = first_few(figures, _MOST_FIGURES, "and {} more")
         mark = "PARTIAL" if run.partial else "FAILED"
         add_row(
             table,

@@ -3,18 +3,19 @@
 from rich.console import Console
 
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain
-from kptiprof.analysis.text import duration, listed
+from kptiprof.analysis.text import duration, first_few, listed
 from kptiprof.analysis.tiers import names
 from kptiprof.analysis.tiers.compare import Change, NamedChange, RpcChange, TierLedger
 from kptiprof.analysis.tiers.crosscheck import CounterCheck
 from kptiprof.analysis.tiers.functions import FunctionRow
 from kptiprof.analysis.tiers.summary import JobRow, TierBreakdown
-from kptiprof.analysis.views.parts import TimeScale, count_text, short_path
+from kptiprof.analysis.views.parts import TimeScale, count_text, noise_mark, noise_style, short_path
 
 _UNMEASURED = "n/a"
 _MOST_RPCS = 5
 _MOST_ROWS = 6
 _MOST_PATHS = 3
+_MOST_JOBS = 3
 _NEGLIGIBLE = 0.002  # of the time per unit
 _RPC_COLUMNS = ("round_trip", "client", "network", "queue", "handling")
 _RPC_TITLES = [f">{name.replace('_', ' ')}" for name in _RPC_COLUMNS]
@@ -38,9 +39,9 @@ def _other_jobs(jobs: list[JobRow]) -> str:
     others = [job for job in jobs if not (job.is_workload or job.is_housekeeping)]
     shown = [
         f"{job.job or 'no job id'} ({_rate(job.count)} to the {_tier(job.tier) or 'server'})"
-        for job in others[:3]
+        for job in others
     ]
-    shown += [f"{len(others) - 3} more jobs"] * (len(others) > 3)
+    shown = first_few(shown, _MOST_JOBS, "{} more jobs")
     own = sum(job.count for job in jobs if job.is_housekeeping)
     return listed(shown + [f"Lustre's own threads ({_rate(own)})"] * bool(own)) or "none"
 
@@ -50,12 +51,8 @@ def _change_cells(change: Change, scale: TimeScale) -> list[str]:
     return [
         *(_UNMEASURED if ns is None else scale(ns, signed) for ns, signed in times),
         scale.interval(change.ci_ns),
-        "~" if change.significant is False else "",
+        noise_mark(change.significant),
     ]
-
-
-def _style(change: Change) -> str:
-    return "dim" if change.significant is False else ""
 
 
 def _size_ns(change: Change) -> float:
@@ -87,10 +84,15 @@ def _print_tiers(console: Console, ledger: TierLedger, unit: str) -> None:
         title = names.tier_title(tier.name, ledger.protocols)
         if len(parts) == 1 and parts[0].name == names.UNSPLIT:
             title += f": {names.PART_TITLES[names.UNSPLIT]}"
-        add_row(table, title, *_change_cells(tier, scale), style=_style(tier))
+        add_row(table, title, *_change_cells(tier, scale), style=noise_style(tier.significant))
         for part in parts if len(parts) > 1 else ():
             cells = _change_cells(part, scale)
-            add_row(table, f"  {names.PART_TITLES[part.name]}", *cells, style=_style(part))
+            add_row(
+                table,
+                f"  {names.PART_TITLES[part.name]}",
+                *cells,
+                style=noise_style(part.significant),
+            )
     console.print(table)
 
 
@@ -110,7 +112,7 @@ def _print_rpc_changes(
     for rpc in rpcs:
         counts = dict.fromkeys(map(_rate, (rpc.base_per_unit, rpc.new_per_unit)))
         cells = [
-            "~" * (change.significant is False) + _time(change.extra_ns, signed=True)
+            noise_mark(change.significant) + _time(change.extra_ns, signed=True)
             for change in map(rpc.per_rpc.__getitem__, _RPC_COLUMNS)
         ]
         add_row(table, rpc.name, _tier(rpc.tier), " -> ".join(counts), *cells)
@@ -153,7 +155,9 @@ def _print_cpu_changes(
     largest = sorted(rows, key=lambda row: -abs(row.extra_ns or 0.0))[:_MOST_ROWS]
     for row in (row for row in rows if row in largest):
         cells = _change_cells(row, scale)
-        add_row(table, row.name, _tier(row.tier, protocols), *cells, style=_style(row))
+        add_row(
+            table, row.name, _tier(row.tier, protocols), *cells, style=noise_style(row.significant)
+        )
     console.print(table)
 
 

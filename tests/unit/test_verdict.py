@@ -120,6 +120,22 @@ def test_safe_ret_thunks_are_reported_as_unmeasured_and_not_as_zero():
     assert any("Safe RET thunks are unmeasured" in note for note in result.notes)
 
 
+@pytest.mark.parametrize(
+    ("hours", "only_likely"), [((1, 2, 3, 4), True), ((3, 4, 1, 2), True), ((1, 3, 2, 4), False)]
+)
+def test_an_even_slowdown_convicts_only_if_the_states_took_turns(hours, only_likely):
+    """A busy neighbour during one recording slows all code alike too."""
+    slower = Thread(cpu={where: ns * 1.3 for where, ns in READ_LOOP.items()})
+    base, new = simulate(), simulate(slower, host=PTI, seed=1)
+    for side, own in ((base, hours[:2]), (new, hours[2:])):
+        for record in side.runs:
+            record.run.started = f"2026-01-01T0{own[record.run.pair % 2]}:00:00+00:00"
+    found = verdict(new, base)
+    assert (found.place, found.mitigations, found.only_likely) == ("diffuse", ["pti"], only_likely)
+    assert ("The cause is KPTI" in found.text) != only_likely
+    assert ("Other load" in found.text) == only_likely
+
+
 def test_a_microcode_only_change_is_named():
     """An edited fixture: the real KPTI pair, made to differ in its microcode revision alone."""
     base, new = (load_side(EXAMPLES / f"kpti/{name}.kprof") for name in ("off", "on"))

@@ -43,7 +43,7 @@ _DAMAGE = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Recording:
     """A recording in memory. `outputs` and `hosts` have one entry per run."""
 
