@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from kptiprof.analysis.direction import infer_higher_is_better, names_a_cost, seconds_in
 from kptiprof.analysis.readers.base import Samples, quote
 from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.model import BenchmarkResult, Metric
@@ -18,14 +19,10 @@ _PICKS = ("mean", "sum", "first", "last")
 _DECIMAL = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _BYTES = {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40, **_DECIMAL}
 _UNITS = {
-    **{unit: ("s", size) for unit, size in (("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3))},
-    **{unit: ("s", size) for unit, size in (("s", 1.0), ("sec", 1.0), ("min", 60.0), ("h", 3.6e3))},
     **{f"{p}{unit}": (unit, size) for p, size in _BYTES.items() for unit in ("B", "B/s")},
     **{f"{p}{unit}": (unit, size) for p, size in _DECIMAL.items() for unit in ("ops/s", "flop/s")},
     **{f"{p}IOPS": ("ops/s", size) for p, size in _DECIMAL.items()},
 }
-_TIME_PER_THING = re.compile(r"(?:[num]?s|sec|days)/")
-_TIME_NAME = re.compile(r"(?i)(?<![a-z])(?:(?:run|wall)?time|latency|elapsed|duration|seconds)\b")
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 # "1,234" alone is a thousand in one locale and about one in another.
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:(?:,\d{3}){2,}(?:\.\d*)?|,\d{3}\.\d*)")
@@ -71,16 +68,20 @@ def parse_pattern(text: str) -> MetricPattern:
     meant = units and get_close_matches(units[0].lower(), _DIRECTIONS, cutoff=0.74)
     if meant:
         raise refusal(f"{units[0]} is not an option, but {meant[0]} is")
-    unit, scale = _UNITS.get(units[0], (units[0], 1.0)) if units else ("", 1.0)
-    is_time = bool(
-        unit == "s" or _TIME_PER_THING.match(unit)
-        if unit
-        else _TIME_NAME.search(name.replace("_", " "))
-    )
+    unit, scale = _base_unit(units[0] if units else "")
     if "work" in options and (unit == "s" or unit.endswith("/s")):
         raise refusal("work is a count of operations or bytes, not a time or a rate")
-    higher = directions == ["higher"] if directions else not is_time
+    higher = directions == ["higher"] if directions else infer_higher_is_better(unit, name)
+    if higher is None:
+        higher = not names_a_cost(name)
     return MetricPattern(name, regex, unit, scale, higher, "work" in options, *picks)
+
+
+def _base_unit(unit: str) -> tuple[str, float]:
+    """And the given unit's size in it."""
+    if seconds := seconds_in(unit):
+        return "s", seconds
+    return _UNITS.get(re.sub("/sec$", "/s", unit), (unit, 1.0))
 
 
 def parse_patterns(patterns: Sequence[str | MetricPattern]) -> list[MetricPattern]:

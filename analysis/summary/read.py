@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from kptiprof.analysis.direction import infer_higher_is_better
 from kptiprof.analysis.stats.change import Summary
-from kptiprof.analysis.summary.direction import infer_higher_is_better
 from kptiprof.analysis.summary.numbers import decimal_marks, is_missing, readings
 from kptiprof.analysis.summary.sheet import Row, Sheet, read_sheet
 from kptiprof.analysis.text import listed

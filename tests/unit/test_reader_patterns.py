@@ -25,6 +25,13 @@ def read_one(log, *patterns, **options):
         ("rate:kB/s, last", 750000, "B/s", True),
         ("energy:J,lower", 500, "J", False),
         ("step:us/step", 500, "us/step", False),
+        ("open:msec", 0.5, "s", False),
+        ("open:Seconds", 500, "s", False),
+        ("open:\u00b5s", pytest.approx(5e-4), "s", False),
+        ("copy:kB/sec", 500000, "B/s", True),
+        ("latency:cycles", 500, "cycles", False),
+        ("speed:ns/day", 500, "ns/day", True),
+        ("speed:hour/ns", 500, "hour/ns", False),
     ],
 )
 def test_options(head, value, unit, higher):

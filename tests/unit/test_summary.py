@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kptiprof.analysis.direction import infer_higher_is_better
 from kptiprof.analysis.stats.gate import apply_gate
 from kptiprof.analysis.summary.compare import compare_summary
-from kptiprof.analysis.summary.direction import infer_higher_is_better
 from kptiprof.analysis.summary.read import read_summary
 from kptiprof.cli.diff_summary import diff_summary
 from kptiprof.cli.tables import Exports
@@ -123,7 +123,11 @@ def test_other_columns_name_rows_that_would_look_alike(save):
         ("MiB/s", "", True),
         ("ns/day", "", True),
         ("days/ns", "", False),
+        ("hour/ns", "", False),
+        ("s/day", "", None),
         ("us/op", "", False),
+        ("us", "page fault", False),
+        ("%", "performance loss", None),
         ("kIOPS", "", True),
         ("", "open_latency", False),
         ("faults/s", "", None),
