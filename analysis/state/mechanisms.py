@@ -36,6 +36,7 @@ MECHANISMS = {
         _row("retpoline", "retpolines", _CALL, THUNKS),
         _row("lfence", "LFENCE branches", _CALL, THUNKS, DIFFUSE),
         _row("ibrs", "IBRS", f"{_CROSSING}, and indirect calls", ENTRY, FAULTS, DIFFUSE),
+        _row("ibrs-user", "IBRS in user space", "all indirect branches", ENTRY, FAULTS, DIFFUSE),
         _row("eibrs", "enhanced IBRS", "a little, by the CPU itself", ENTRY, DIFFUSE),
         _row("verw", "VERW buffer clearing", _RETURN, ENTRY, FAULTS),
         _row("ibpb", "IBPB", "each switch between processes, then retraining", SWITCH, DIFFUSE),

@@ -72,17 +72,24 @@ def host_statuses(readings: Mapping[str, Reading], arch: str) -> dict[str, Statu
             claim(*_MODES.get(tag, (tag, Status.ON)))
             for key in _HIDDEN.get(tag, ()):
                 claim(key, Status.UNKNOWN)
-        if reading and not _unreadable(reading):
-            continue
-        for tag in possible_tags(file):
+        for tag in _left_open(file, reading):
             if _HOME_FILE.get(tag, file) == file:
                 key = _MODES[tag][0] if tag in _MODES else tag
                 claim(key, Status.UNKNOWN if reading else Status.UNREPORTED)
     return statuses
 
 
-def _unreadable(reading: Reading) -> bool:
-    return not reading.tags and (bool(reading.unrecognised) or reading.verdict == "unknown")
+def _left_open(file: str, reading: Reading | None) -> frozenset[str]:
+    """The tags that a file neither states nor rules out."""
+    if reading is None:
+        return possible_tags(file)
+    if not (reading.unrecognised or reading.verdict == "unknown"):
+        return frozenset()
+    if not reading.tags:
+        return possible_tags(file)
+    # Vendors reword the leading mechanism and keep the fields that follow it.
+    unnamed = file == "spectre_v2" and reading.tags.isdisjoint(SPECTRE_V2)
+    return frozenset(SPECTRE_V2 if unnamed else ())
 
 
 def task_statuses(

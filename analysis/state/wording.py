@@ -24,6 +24,7 @@ _PHRASES: dict[str, dict[str, str]] = {
     "meltdown": {"PTI": "pti", "(XEN PV detected|hypervisor mitigation required)": "", **_RFI},
     "spectre_v1": {
         "usercopy/swapgs barriers and __user pointer sanitization|Load fences"
+        "|OSB (observable speculation barrier|Intel v6)"
         "|ori31 speculation barrier enabled": "v1-barriers",
         "__user pointer sanitization|no swapgs barriers"
         "|__user pointer sanitization and usercopy barriers only": _NO_COST,
@@ -32,9 +33,10 @@ _PHRASES: dict[str, dict[str, str]] = {
         "Retpolines|Full generic retpoline|Full retpoline|Minimal generic ASM retpoline"
         "|Minimal ASM retpoline|Retpoline without IBPB|Retpoline on Skylake+"
         "|Retpoline with unsafe module(s)": "retpoline",
-        "Full retpoline and IBRS (user space)": "retpoline ibrs",
+        "Full retpoline and IBRS (user space)": "retpoline ibrs-user",
         "Full AMD retpoline|LFENCE|Minimal AMD ASM retpoline|AMD retpoline (LFENCE/JMP)": "lfence",
-        "IBRS|IBRS (kernel)|IBRS (kernel and user space)|IBP disabled": "ibrs",
+        "IBRS|IBRS (kernel)|Basic IBRS|Indirect Branch Restricted Speculation": "ibrs",
+        "IBRS (kernel and user space)|IBP disabled": "ibrs ibrs-user",
         "Enhanced IBRS|Enhanced / Automatic IBRS": "eibrs",
         "Enhanced IBRS + LFENCE|Enhanced / Automatic IBRS + LFENCE": "eibrs lfence",
         "Enhanced IBRS + Retpolines|Enhanced / Automatic IBRS + Retpolines": "eibrs retpoline",
@@ -114,13 +116,15 @@ _PHRASES: dict[str, dict[str, str]] = {
             for prefix in ("VMX", "L1D")
             for mode in (*_L1TF_MODES, "flush not necessary", "SMT vulnerable", "SMT disabled")
         ): _NO_COST,
-        "PTE Inversion": _NO_COST,
+        "PTE Inversion|Page Table Inversion": _NO_COST,
         **_RFI,
     },
     "old_microcode": {"running under hypervisor": _NO_COST},
     "ghostwrite": {},
 }
 _ANYWHERE = {f"{_SMT}|no microcode|Dependent on hypervisor status": _NO_COST}
+# SUSE's early kernels add IBPB with a plus sign, and a warning about modules follows a dash.
+_SEPARATOR = re.compile(r"[;,]|\+(?=ibpb)|-(?=vulnerablemodule)")
 _VERDICT = re.compile("notaffected|mitigation|vulnerable|unknown|")
 
 
@@ -149,9 +153,9 @@ class Reading:
 def read_file(file: str, text: str) -> Reading:
     if file in HYPERVISOR_FILES:
         return Reading("")
-    squashed = squash(text).replace("-vulnerablemodule", ",vulnerablemodule")
+    squashed = squash(text)
     verdict = _VERDICT.findall(squashed)[0]
-    fields = [field for field in re.split("[;,]", squashed[len(verdict) :]) if field]
+    fields = [field for field in _SEPARATOR.split(squashed[len(verdict) :]) if field]
     known = _TAGS.get(file, {})
     unrecognised = [field for field in fields if field not in known]
     if not fields and verdict in ("", "mitigation"):

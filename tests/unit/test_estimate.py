@@ -95,3 +95,14 @@ def test_a_sweep_without_the_costly_events_is_not_scaled_up(cli, tmp_path):
     write_recording(switching, tmp_path / "busy.kprof")
     outcome = cli("estimate", tmp_path / "busy.kprof", "--sweep", sweep)
     assert "too few context switches" in outcome.err
+
+
+def test_ibrs_in_user_space_can_slow_user_code():
+    def upper_ns(text):
+        recording = edited("off", {FLAWS + "spectre_v2": f"Mitigation: {text}"})
+        samples = recording.tables["samples"]
+        column = samples.column_names.index("place")
+        recording.tables["samples"] = samples.set_column(column, "place", [["user"] * len(samples)])
+        return max(each.upper_ns for each in estimate_of(recording).mechanisms)
+
+    assert upper_ns("IBRS (kernel and user space)") > upper_ns("IBRS (kernel)")

@@ -17,9 +17,9 @@ def switched(**values):
     ("values", "pti", "spectre_v2", "active"),
     [
         ({"pti": 1, "ibrs": 1}, "on", "ibrs", {"pti", "ibrs"}),
-        ({"pti": 0, "ibrs": 2, "retp": 0}, "off", "ibrs", {"ibrs"}),
+        ({"pti": 0, "ibrs": 2, "retp": 0}, "off", "ibrs", {"ibrs", "ibrs-user"}),
         ({"pti": 1, "ibrs": 0, "retp": 1}, "on", "retpoline", {"pti", "retpoline"}),
-        ({"pti": 0, "ibrs": 3, "retp": 1}, "off", "retpoline", {"retpoline", "ibrs"}),
+        ({"pti": 0, "ibrs": 3, "retp": 1}, "off", "retpoline", {"retpoline", "ibrs-user"}),
         ({"pti": 0, "ibrs": 4}, "off", "eibrs", {"eibrs"}),
         ({"pti": 0, "ibrs": 0, "retp": 0}, "off", "none", set()),
         ({"pti": "x", "ibrs": 9}, "unknown", "unknown", set()),
@@ -31,9 +31,9 @@ def test_the_switches_alone_give_the_state(values, pti, spectre_v2, active):
 
 
 def test_a_switch_that_moved_names_its_mechanism():
-    for before, after in ((0, 1), (1, 2)):
+    for before, after, moved in ((0, 1, "ibrs"), (1, 2, "ibrs-user")):
         (change,) = state_changes(switched(pti=1, ibrs=before), switched(pti=1, ibrs=after))
-        assert change.mechanisms == ("ibrs",)
+        assert change.mechanisms == (moved,)
 
 
 def test_the_switches_are_recorded(tmp_path):

@@ -59,10 +59,22 @@ def test_pti(raw, expected):
         ("Mitigation: Retpolines, RSB filling - vulnerable module loaded", "retpoline"),
         ("Mitigation: Future trampolines; IBPB: conditional", "unknown"),
         ("Mitigation", "unknown"),
+        ("Mitigation: Indirect Branch Restricted Speculation, IBPB: conditional, IBRS_FW", "ibrs"),
+        ("Mitigation: Basic IBRS, IBPB: conditional", "ibrs"),
+        ("Mitigation: IBRS+IBPB", "ibrs"),
+        ("Mitigation: Full generic retpoline + IBPB", "retpoline"),
     ],
 )
 def test_spectre_v2_fields_are_matched_whole(text, expected):
     assert interpret(snapshot(spectre_v2=text)).spectre_v2 == expected
+
+
+def test_a_reworded_mechanism_is_unknown_not_off():
+    state = interpret(snapshot(spectre_v2="Mitigation: Future trampolines; RSB filling"))
+    assert (state.active, state.undetermined) == (
+        {"rsb-fill"},
+        {"retpoline", "lfence", "ibrs", "eibrs"},
+    )
 
 
 def test_a_legacy_switch_does_not_hide_enhanced_ibrs():
