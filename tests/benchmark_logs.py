@@ -170,9 +170,9 @@ FIO_JSON = """\
 """
 
 
-def fio_terse(kib_per_s=4000, share=100.0, group=0):
+def fio_terse(kib_per_s=4000, share=100.0, group=0, seconds=10):
     def direction(rate):
-        figures = [rate * 10, rate, rate // 4, 10000 if rate else 0]
+        figures = [rate * seconds, rate, rate // 4, 1000 * seconds if rate else 0]
         return [*figures, *[0] * 8, *["0%=0"] * 20, *[0] * 6, f"{share if rate else 0:f}%", 0, 0]
 
     fields = [3, "fio-3.35", "seq", group, 0, *direction(kib_per_s), *direction(0)]

@@ -8,22 +8,29 @@ from kptiprof.analysis.readers.base import Reader, quote
 from kptiprof.analysis.readers.fio_jobs import ALL_CLIENTS, Job, figures
 from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.model import BenchmarkResult
-from kptiprof.analysis.readers.values import find_date, total
+from kptiprof.analysis.readers.values import find_date, number, total
 
-_PLAN = re.compile(r".{0,200}?: \(g=\d+\): rw=(\w+), bs=(?:\(R\) )?([\w.]+)")
+_PLAN = re.compile(r".{0,200}?: \(g=\d+\): rw=")
+_PLANNED = re.compile(r"\b(rw|ioengine|iodepth)=([\w.-]{1,40})")
+# A job's name may hold colons. One with a space after it ends a host's label.
+_NAME = r"(?:[^:]{0,200}+:(?! )){0,4}+[^:]{0,200}+"
+# Only the normal format prints these defaults, so they are left out of every format's parameters.
+_DEFAULTS = {"ioengine": "psync", "iodepth": 1, "numjobs": 1}
 _VERSION = re.compile(r"fio[- ](\d+\.\d[\w.-]{0,40})$")
 _CLIENT = re.compile(r"hostname=\S{1,256}, be=\d, .{0,100}fio=fio-([\w.-]{1,40})")
 _COMPLAINT = re.compile(
     r"fio: (?:pid=\d+, err=|io_u error|terminating on signal)|(?:verify|crc\w+|md5): (?:bad|verify)"
 )
 _MAX_RUN_S = 1e8
+# The second report of --status-interval covers about twice the time of the first.
+_SECOND_REPORT = 1.5
 
 
 class FioReader(Reader):
     tool = "fio"
     opening = "|".join(
         (
-            r"[^:]{0,200}+: \((?:g=\d+\): rw=|groupid=\d+, jobs=\d+\): err=)",
+            rf"{_NAME}: \((?:g=\d+\): rw=|groupid=\d+, jobs=\d+\): err=)",
             *(form.pattern for form in (_VERSION, _CLIENT, fio_json.START, fio_terse.RECORD)),
         )
     )
@@ -36,6 +43,7 @@ class FioReader(Reader):
         self._has_header = self._has_begun = False
         self._follows_interim = self._cut_record = False
         self._complaint: Line | None = None
+        self._options: dict[str, str] = {}
 
     def continues(self, line: Line) -> bool:
         text = line.text
@@ -57,8 +65,14 @@ class FioReader(Reader):
         return not reported and (bool(self._normal.hosts) or not self._has_begun)
 
     def replaces(self, earlier: Reader) -> bool:
-        """--status-interval prints a whole JSON document each time, with running totals."""
-        if not (isinstance(earlier, FioReader) and self._json):
+        """--status-interval prints a whole report each time, with running totals."""
+        if not isinstance(earlier, FioReader):
+            return False
+        if self._is_only_terse and earlier._is_only_terse:
+            growth = 1.0 if earlier._follows_interim else _SECOND_REPORT
+            self._follows_interim = fio_terse.is_later_report(earlier._jobs(), self._jobs(), growth)
+            return self._follows_interim
+        if not self._json:
             return False
         if earlier._terse:
             return _run_times(earlier._jobs()) == _run_times(self._json.jobs)
@@ -81,9 +95,9 @@ class FioReader(Reader):
         elif self._normal.feed(line):
             self.started = self.started or find_date(text[-30:])
             self.finished = bool(self._normal.group_rates)
-        elif "(g=" in text and (found := _PLAN.match(text)):
+        elif "(g=" in text and _PLAN.match(text):
             self._has_header = True
-            self.parameters.setdefault("rw", found[1])
+            self._options = self._options or dict(_PLANNED.findall(text))
         elif found := _VERSION.match(text) or _CLIENT.match(text):
             self.version, self._has_header, self._has_begun = found[1], True, True
             if found.re is _CLIENT:
@@ -93,6 +107,10 @@ class FioReader(Reader):
         else:
             return False
         return True
+
+    @property
+    def _is_only_terse(self) -> bool:
+        return bool(self._terse) and not (self._json or self._normal.jobs)
 
     def _jobs(self) -> list[Job]:
         """From the most exact format that is there."""
@@ -116,7 +134,7 @@ class FioReader(Reader):
 
     def result(self) -> BenchmarkResult | None:
         jobs, missing = self._jobs(), self._missing()
-        planned = self.parameters or self._normal.hosts or self._complaint or self.error
+        planned = self._options or self._normal.hosts or self._complaint or self.error
         if not (planned or jobs or self._json or self._cut_record):
             return None  # only `fio --version`
         has_io = any(job.flows for job in jobs)
@@ -135,8 +153,12 @@ class FioReader(Reader):
             self.warn(f'fio said: "{quote(self._complaint)}".')
         if self._normal.jobs and not (self._json or self._normal.has_totals):
             self.warn("This is only a part of fio's report, so jobs may be missing.")
-        only_terse = self._terse and not (self._json or self._normal.jobs)
-        if only_terse and fio_terse.may_be_several_runs(self._terse):
+        if self._is_only_terse and self._follows_interim:
+            self.warn(
+                "Shorter terse records before this one were left out, as reports of "
+                "--status-interval. If they are separate runs, put each in a file of its own."
+            )
+        if self._is_only_terse and fio_terse.may_be_several_runs(self._terse):
             self.warn(
                 f"{len(jobs)} terse records were added up as the jobs of one run. "
                 "If they are separate runs, put each in a file of its own."
@@ -157,8 +179,17 @@ class FioReader(Reader):
         self.parameters["jobs"] = ", ".join(list(names)[:10])
         if self._json:
             self.started = find_date(self._json.document.root.values.get("time", ""))
-            if "rw" in self._json.options:
-                self.parameters.setdefault("rw", self._json.options["rw"])
+        options = (self._json.options if self._json else {}) | self._options
+        settings = {
+            "rw": options.get("rw"),
+            "ioengine": options.get("ioengine"),
+            "iodepth": int(number(options.get("iodepth")) or 1),
+            "numjobs": max(
+                int(number(options.get("numjobs")) or 1),
+                sum(job.members for job in jobs if job.identity == jobs[0].identity),
+            ),
+        }
+        self.parameters |= {k: v for k, v in settings.items() if v and v != _DEFAULTS.get(k)}
         # fio dates its report, not its start.
         if self.started and self.started.year > 1970 and sum(phase_seconds) < _MAX_RUN_S:
             self.started -= timedelta(seconds=round(sum(phase_seconds)))

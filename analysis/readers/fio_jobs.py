@@ -36,7 +36,12 @@ class Job:
     group: int
     error: int
     end: int
+    members: int = 1  # under group_reporting, one record stands for them all
     flows: dict[str, Flow] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        return self.name, self.group
 
     @property
     def directions(self) -> dict[str, Flow]:

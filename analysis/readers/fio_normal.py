@@ -6,7 +6,7 @@ from kptiprof.analysis.readers.fio_jobs import ALL_CLIENTS, Flow, Job
 from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.values import COUNT, NUMBER
 
-JOB = re.compile(rf"(.{{0,200}}?): \(groupid=({COUNT}), jobs=\d+\): err= ?(-?{COUNT})")
+JOB = re.compile(rf"(.{{0,200}}?): \(groupid=({COUNT}), jobs=({COUNT})\): err= ?(-?{COUNT})")
 # The total over clients has no "B/s": `BW=116Mi (121M)`.
 _AMOUNT = rf"{NUMBER} ?[kKMGTP]?i?(?:B|bit)?"
 _WAY = r"(?P<way>read|write|trim|mixed) ?: "
@@ -70,7 +70,7 @@ class NormalReport:
         if " io=" in text:
             text = _THOUSANDS.sub("", text)
         if "(groupid=" in text and (found := JOB.match(text)):
-            self._job = Job(found[1], int(found[2]), int(found[3]), line.end)
+            self._job = Job(found[1], int(found[2]), int(found[4]), line.end, int(found[3]))
             pid = _PID.search(text)
             process = pid[1] if pid and len(self.hosts) < 2 else str(line.end)
             self._jobs[found[1], self._job.group, process] = self._job

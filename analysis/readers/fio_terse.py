@@ -28,7 +28,7 @@ def parse_record(line: Line) -> TerseRecord | None:
     start, width = 4 if fields[0] == "2" else 5, _WIDTHS[fields[0]]
     names = ["read", "write", *([] if fields[0] == "3" else ["trim"]), "mixed"]
     present = sum("%=" in field for field in fields[start + _PERCENTILE :: width])
-    ways = names[: max(present, 2)]
+    ways = names[:present] if present > 1 else ["mixed"]  # alone, under unified_rw_reporting=1
     end = start + width * len(ways) + _TRAILING_FIELDS
     if len(fields) < end:
         return None
@@ -53,6 +53,20 @@ def same_run(earlier: list[TerseRecord], record: TerseRecord) -> bool:
         return False
     shares = [each.share for each in earlier if each.job.group == record.job.group]
     return sum(shares) < 90 or sum(shares) + record.share < 150
+
+
+def is_later_report(earlier: list[Job], later: list[Job], least_growth: float) -> bool:
+    """Whether the same jobs have run at least this many times as long, and done no less."""
+    if [job.identity for job in earlier] != [job.identity for job in later]:
+        return False
+    pairs = [
+        (flow, now.flows.get(way))
+        for was, now in zip(earlier, later, strict=True)
+        for way, flow in was.flows.items()
+    ]
+    return all(
+        now and now.bytes >= was.bytes and now.seconds >= was.seconds for was, now in pairs
+    ) and any(now and now.seconds > least_growth * was.seconds for was, now in pairs)
 
 
 def may_be_several_runs(records: list[TerseRecord]) -> bool:

@@ -25,21 +25,16 @@ _ERROR = re.compile(
     r"ior ERROR|\*\* error \*\*|ERROR: .{1,4096}\(\S+\.c:\d+\)|(?:ior )?WARNING: [Ii]ncorrect data"
 )
 _SETTINGS = {
-    *("api", "access", "nodes", "tasks", "clients", "clients per node", "segments"),
-    *(
-        "repetitions",
-        "xfersize",
-        "blocksize",
-        "stonewallingTime",
-        "Using stonewalling",
-        "dryRun",
-        "aggregate filesize",
-    ),
+    *("api", "access", "nodes", "tasks", "clients", "clients per node", "segments", "repetitions"),
+    *("xfersize", "blocksize", "aggregate filesize", "stonewallingTime", "Using stonewalling"),
+    "dryRun",
 }
 # IOR 2.10 heads only its first ten columns in the order in which it prints them.
 _OLD_COLUMNS = "#Tasks tPN reps fPP reord reordoff reordrand seed segcnt blksiz xsize aggsize"
 _JSON_ROW = {"bwMiB": "bw(MiB/s)", "iops": "IOPS", "xferKiB": "xfer(KiB)", "totalTime": "total(s)"}
 _JSON_SUMMARY = {
+    "bwMaxMIB": "Max(MiB)",
+    "bwMinMIB": "Min(MiB)",
     "bwMeanMIB": "Mean(MiB)",
     "OPsMean": "Mean(OPs)",
     "MeanTime": "Mean(s)",
@@ -212,7 +207,7 @@ class IorReader(Reader):
             )
         for summary in self._json_summaries:
             self._add_summary(*summary)
-        if self._json and self._json.ended and not (self._json_summaries or self.error):
+        if self._json and self._json.ended and "summary" not in self._json.root.children:
             return self.unreadable('IOR\'s JSON has no "summary" after its "Version".')
         tests = [test for test in self._tests if not test.is_empty]
         self.parameters = tests[0].parameters() if tests else {}
@@ -236,8 +231,13 @@ class IorReader(Reader):
         return self.with_figures(metrics, phases, total(phase.operations for phase in phases))
 
     def _is_whole(self, test: IorTest) -> bool:
+        counts = Counter(iteration.access for iteration in test.iterations)
+        unsummarised = set(test.accesses) - set(test.summaries)
+        # With -R and no -r, the reads are timed like any others but left out of the summary.
+        if self.finished and unsummarised == {"read"} and counts["read"] == test.repetitions:
+            return True
         if test.summaries:
-            return set(test.accesses) <= set(test.summaries)
+            return not unsummarised
         if self.finished and not self._json and "Mean(MiB)" not in self._columns:
             return bool(test.iterations)
         # CSV has no summary, and neither has IOR as IO500 runs it: one phase, once.
@@ -245,5 +245,4 @@ class IorReader(Reader):
         one_phase = len({"-w", "-r"} & set(self._command.split())) == 1
         if under_io500 and one_phase and not self._json and "Mean(MiB)" not in self._columns:
             return len(test.iterations) == test.repetitions
-        counts = Counter(iteration.access for iteration in test.iterations)
         return self._csv is not None and len(set(counts.values())) == 1

@@ -200,9 +200,13 @@ class IorTest:
             seconds=total(phase.seconds for phase in own),
             repeats=tuple(row.rate for row in rows) if self._has_every_row(access) else (),
         )
-        metrics = [main]
+        metrics, detail = [main], replace(main, headline=False, repeats=())
+        for extreme in ("Max", "Min") if self.repetitions > 1 else ():
+            if summary and (mib := summary[f"{extreme}(MiB)"]):
+                metrics.append(
+                    Metric(f"{name} {extreme.lower()}", mib * MIB, "B/s", headline=False)
+                )
         if iops:
-            detail = replace(main, headline=False, repeats=())
             metrics.append(replace(detail, name=f"{name} iops", value=iops, unit="ops/s"))
         if seconds:
             metrics.append(duration(f"{name} time", seconds, phase=name))

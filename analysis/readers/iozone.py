@@ -15,7 +15,9 @@ _CHILDREN = re.compile(
 )
 _VERSION = re.compile(r"Version \$Revision: ([\d.]{1,20}) ")
 _FILES = re.compile(rf"Each \w+ writes a ({COUNT}) [kK][bB]yte file in ({COUNT}) [kK]")
-_ROW = re.compile(r"\d{1,20} +\d{1,20}(?: +\d{1,20})*")
+_ROW = re.compile(r"(\d{1,20})(?: +\d{1,120})+")
+# Older releases give a figure eight places and no space, so from 10 GB/s on they run together.
+_CELL = re.compile(r"\d{1,8}?(?=(?:\d{8})*(?!\d))")
 _ERROR = re.compile(r"iozone: interrupted|Error (?:reading|writing) block|Can not open temp file")
 # By -i number. The heading has two lines, and its second repeats `read` and `write`.
 _TESTS = [
@@ -64,8 +66,8 @@ class IozoneReader(Reader):
         text = line.text
         if self.finished:
             return False
-        if self._edges and _ROW.fullmatch(text):
-            self._feed_row(line)
+        if self._edges and (found := _ROW.fullmatch(text)):
+            self._feed_row(found[1], line)
         elif found := _CHILDREN.match(text):
             unit, scale = ("ops/s", 1.0) if found[4] == "ops" else ("B/s", KIB)
             metric = Metric(_test_name(found[2]), float(found[3]) * scale, unit)
@@ -107,14 +109,14 @@ class IozoneReader(Reader):
             return False
         return True
 
-    def _feed_row(self, line: Line) -> None:
-        size, record, *cells = re.finditer(r"\d+", line.text)
+    def _feed_row(self, size: str, line: Line) -> None:
+        record, *cells = _CELL.finditer(line.text, len(size))
         names = self._names([line.indent + cell.end() for cell in cells])
         if line.doubtful or not names:
             self.garbled(line)
             return
-        case = f"{size_name(int(size[0]) * KIB)} file, {size_name(int(record[0]) * KIB)} records"
-        self.parameters.update(file_bytes=int(size[0]) * 1024, transfer_bytes=int(record[0]) * 1024)
+        case = f"{size_name(int(size) * KIB)} file, {size_name(int(record[0]) * KIB)} records"
+        self.parameters.update(file_bytes=int(size) * 1024, transfer_bytes=int(record[0]) * 1024)
         self._cases[case] = {
             name: Metric(name, int(cell[0]) * self._scale, self._unit, self._unit != "s")
             for name, cell in zip(names, cells, strict=True)

@@ -22,6 +22,10 @@ _ERROR = re.compile(
     r"(?:[\d/]+ [\d:]+ )?Process \S+ FAILED in |(?:ior )?ERROR: .{1,4096}\(\S+\.c:\d+\)"
     r"|ERROR: verifying the data"
 )
+# As mdtest 3 and 4 parse them: flags may share a dash, and numbers take binary suffixes.
+_FLAGS = "[CDEFLPRSTUXYZcgkrtuvy]*"
+_AMOUNT = re.compile(r"(\d{1,18})([kKmMgGtT]?)")
+_TIME_STEP_S = 0.001
 _ORDER = [
     "tree creation",
     *(f"directory {step}" for step in ("creation", "stat", "read", "rename", "removal")),
@@ -118,9 +122,14 @@ class MdtestReader(Reader):
         self._rounds[-1].tables[table][name] = mean
         self._rounds[-1].ends.setdefault(name, line.end)
 
+    def _argument(self, letter: str) -> str | None:
+        """The rest of the command after an option, or None if that was not given."""
+        found = re.search(rf" -{_FLAGS}{letter}[ =]?", self._command)
+        return self._command[found.end() :] if found else None
+
     def _option(self, letter: str) -> int:
-        found = re.search(rf" -{letter}[ =]?(\d{{1,18}})\b", self._command)
-        return int(found[1]) if found else 0
+        found = _AMOUNT.match(self._argument(letter) or "")
+        return int(found[1]) << 10 * " kmgt".index(found[2].lower() or " ") if found else 0
 
     def _tree_size(self) -> float | None:
         depth, branches = self._option("z"), self._option("b") or 1
@@ -140,7 +149,7 @@ class MdtestReader(Reader):
             return done.items if done.items and done.items < 0.9 * limit * creation else None
         if hits and len(hits) == done.iterations:
             return hits[index]
-        from_status_file = " -x" in self._command and not done.ran("file creation")
+        from_status_file = self._argument("x") and not done.ran("file creation")
         looped = self._option("n") and self._option("I") and self._option("z")
         if done.items and not (hits or from_status_file or looped):
             return done.items
@@ -191,6 +200,8 @@ class MdtestReader(Reader):
             if seconds := done.mean("time", name):
                 timed = duration(f"{main.name} time", seconds, phase=main.phase)
                 metrics.append(replace(timed, headline=main.headline and not main.value))
+                if metrics[-1].headline:
+                    self.warn_if_coarse(seconds, _TIME_STEP_S)
         return metrics
 
     def result(self) -> BenchmarkResult:
@@ -205,7 +216,7 @@ class MdtestReader(Reader):
         }
         self.parameters.update({key: round(value) for key, value in settings.items() if value})
         if self._command:
-            self.parameters["directories"] = "unique" if " -u" in self._command else "shared"
+            self.parameters["directories"] = "shared" if self._argument("u") is None else "unique"
         tables = [table for done in self._rounds for table in done.tables.values() or [{}]]
         if not self.finished and not all("tree removal" in table for table in tables):
             return self.without_figures("mdtest's whole summary")

@@ -26,13 +26,13 @@ SCALES = {
     "usec": 1e-6,
 }
 MISLABELLED_UNITS = {("obdfilter-survey", "MB/s"): MIB, ("io500", "GB/s"): GIB}
-# Not figures of kptiprof's: the spread is in Metric.repeats, and the rate at the stonewall is not
-# the rate of the run.
-LEFT_OUT = re.compile(r"(write|read)\.bw_(max|min|sd|stonewall)")
+# Not figures of kptiprof's: a deviation is neither better nor worse, and the rate at the stonewall
+# is that of all ranks in some releases and of one rank in others.
+LEFT_OUT = re.compile(r"(write|read)\.bw_(sd|stonewall)")
 
 # From the corpus's labels to kptiprof's names, in order. Dots and underscores then become spaces.
 RENAMES = {
-    "ior": [(r"\.bw(_mean)?$", ""), ("_mean", "")],
+    "ior": [(r"\.bw(_mean)?$", ""), ("bw_|_mean", "")],
     "mdtest": [(r"\.rate_mean|_mean", ""), ("stonewall", "(stonewall)")],
     "obdfilter-survey": [(r"\.bw", "")],
     "lnet-selftest": [(r"\.bw_avg", ""), ("rate_avg", "rpcs")],

@@ -1,6 +1,7 @@
 """Each format's figures, work and phases."""
 
 import json
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -216,3 +217,63 @@ def test_reading_needs_no_heavy_library():
     code = "import sys, kptiprof.analysis.readers; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "scipy", "numpy", "pyarrow"} & set(loaded)
+
+
+def test_ior_reads_that_only_check_have_no_summary():
+    log = re.sub(r"(?m)^read {10}800.*\n", "", logs.IOR)
+    result = read_one(log)
+    assert (result.metric("read").value, result.work) == (600 * MIB, (1600, "op"))
+    assert read_one(log[: log.index("Finished")]).failure
+
+
+def test_ior_gives_its_best_and_worst_iteration():
+    result = read_one(logs.IOR)
+    assert [result.metric(f"read {each}").value for each in ("max", "min")] == [
+        800 * MIB,
+        400 * MIB,
+    ]
+    assert read_one(logs.IOR_2).metric("write max") is None
+
+
+def test_mdtest_options_may_share_a_dash_and_have_suffixes():
+    result = read_one(logs.MDTEST.replace("'-F'", "'-Fu' '-e=1M'").replace("'512'", "'4k'"))
+    wanted = {"directories": "unique", "write_bytes": 4096, "read_bytes": MIB}
+    assert result.parameters.items() >= wanted.items()
+    assert read_one(mdtest_with("'-d' '/a-u' '-d/usr'")).parameters["directories"] == "shared"
+
+
+def test_mdtest_times_of_a_few_milliseconds_get_a_warning():
+    log = logs.MDTEST.replace("SUMMARY rate", "SUMMARY time")
+    assert read_one(log).warnings == ()
+    assert "too coarse" in read_one(log.replace("4000.000", "0.002")).warnings[0]
+
+
+def test_old_iozone_runs_wide_figures_together():
+    result = read_one(
+        "              KB  reclen   write rewrite    read    reread    read   write\n"
+        "       134217728       4 1000000 2000000  3000000  40000001200000013000000\n"
+    )
+    assert [each.value / 1024e6 for each in result.metrics] == [1, 2, 3, 4, 12, 13]
+    assert result.parameters["file_bytes"] == 128 * 1024 * MIB
+
+
+def test_fio_runs_differ_by_their_engine_depth_and_jobs():
+    normal = logs.FIO.replace("psync", "libaio, iodepth=32").replace("seq", "4k:seq")
+    options = '"ioengine" : "libaio", "iodepth" : "32", "numjobs" : "2", "rw" :'
+    wanted = {"rw": "read", "ioengine": "libaio", "iodepth": 32, "numjobs": 2}
+    for log in (normal, logs.FIO_JSON.replace('"rw" :', options)):
+        assert read_one(log).parameters.items() >= wanted.items()
+    assert set(read_one(logs.FIO_JSON).parameters) == {"jobs", "rw", "transfer_bytes"}
+
+
+def test_fio_terse_interim_reports_are_not_runs():
+    run = "".join(logs.fio_terse(seconds=seconds) for seconds in (1, 2, 3, 4))
+    results = read_results(run * 2)
+    assert [result.work for result in results] == [(4000, "op")] * 2
+    assert "--status-interval" in results[0].warnings[0]
+    assert len(read_results("".join(logs.fio_terse(seconds=s) for s in (10, 11, 12)))) == 3
+
+
+def test_fio_terse_with_both_directions_unified():
+    fields = logs.fio_terse().split(";")
+    assert read_one(";".join(fields[:46] + fields[87:])).metric("mixed iops").value == 1000
