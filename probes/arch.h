@@ -20,17 +20,11 @@
 #define RESULT_REGISTER 10
 #define ADDRESS_REGISTER 16
 #define STACK_REGISTER 19
-#define ARGUMENT_REGISTERS(at)                                                                     \
-    {                                                                                              \
-        at[14], at[13], at[12], at[11], at[9], at[8], at[STACK_REGISTER]                           \
-    }
+#define ARGUMENT_REGISTERS(at) at[14], at[13], at[12], at[11], at[9], at[8], at[STACK_REGISTER]
 #define SEVENTH_ARGUMENT(slot) READ(__u64, (slot) + 8)
 #define RETURN_POPS_BYTES 8
 /* A kprobe reports the byte after its breakpoint, which may follow an `endbr64`. */
-#define KPROBE_OFFSETS                                                                             \
-    {                                                                                              \
-        1, 5                                                                                       \
-    }
+#define KPROBE_OFFSETS 1, 5
 /* For finding a thunk's caller: the stack pointer's place in a sample's context, and `call`. */
 #define SAMPLED_SP_WORD 19
 #define CALL_BYTES 5
@@ -50,16 +44,10 @@
 #define RESULT_REGISTER 0
 #define ADDRESS_REGISTER 32
 #define STACK_REGISTER 31
-#define ARGUMENT_REGISTERS(at)                                                                     \
-    {                                                                                              \
-        at[0], at[1], at[2], at[3], at[4], at[5], at[6]                                            \
-    }
+#define ARGUMENT_REGISTERS(at) at[0], at[1], at[2], at[3], at[4], at[5], at[6]
 #define SEVENTH_ARGUMENT(slot) (slot)
 #define RETURN_POPS_BYTES 0
-#define KPROBE_OFFSETS                                                                             \
-    {                                                                                              \
-        0, 4                                                                                       \
-    }
+#define KPROBE_OFFSETS 0, 4
 
 #else
 #error "kptiprof's probes support x86-64 and arm64"

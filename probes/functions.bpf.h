@@ -156,7 +156,7 @@ SEC("kprobe")
 int on_kprobe(__u64 *registers)
 {
     __u64 address = registers[ADDRESS_REGISTER], stack_pointer = registers[STACK_REGISTER];
-    __u64 arguments[] = ARGUMENT_REGISTERS(registers);
+    __u64 arguments[] = {ARGUMENT_REGISTERS(registers)};
     struct point *point = bpf_map_lookup_elem(&points, &address);
     struct hit hit;
 

@@ -17,7 +17,7 @@
 #define IS_BULK_PORTAL(portal) ((portal) == 8 || (portal) == 14 || (portal) == 33)
 #define NFS_PROGRAM 100003
 /* Client and server choose by the xid, so they choose the same RPCs. */
-#define IS_SAMPLED(xid) ((xid)*0x9e3779b97f4a7c15ULL >> 61 == 0)
+#define IS_SAMPLED(xid) (0x9e3779b97f4a7c15ULL * (xid) >> 61 == 0)
 
 struct rpc_in_flight {
     struct rpc_sample sample;

@@ -48,11 +48,11 @@ def find_background(matrix: Matrix) -> Background:
     by_function: dict[str, list[int]] = defaultdict(list)
     for column in np.flatnonzero(witnesses if leaves is matrix else _comparable(leaves)[1]):
         by_function[leaves.entries[column][1][-1]].append(int(column))
+    both = np.array([leaves.base_mean, leaves.new_mean])
     groups = [
         columns
         for columns in by_function.values()
-        if matrix.samples_behind(leaves.base_mean[columns].sum()) >= _FEWEST_SAMPLES
-        or matrix.samples_behind(leaves.new_mean[columns].sum()) >= _FEWEST_SAMPLES
+        if matrix.samples_behind(both[:, columns].sum(axis=1)).max() >= _FEWEST_SAMPLES
     ]
     groups = [columns for columns in groups if leaves.base_mean[columns].sum() > 0]
     if len(groups) < _FEWEST_FUNCTIONS:

@@ -115,6 +115,7 @@ static int hold_empty_tracepoints(void)
     const char *names[] = {"sys_enter", "sys_exit"};
 
     for (int i = 0; i < 2; i++) {
+        static const char licence[] = "Dual BSD/GPL";
         union bpf_attr load, attach;
 
         memset(&load, 0, sizeof(load));
@@ -122,7 +123,7 @@ static int hold_empty_tracepoints(void)
         load.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
         load.insns = (uintptr_t)nothing;
         load.insn_cnt = 2;
-        load.license = (uintptr_t) "Dual BSD/GPL";
+        load.license = (uintptr_t)licence;
         attach.raw_tracepoint.name = (uintptr_t)names[i];
         attach.raw_tracepoint.prog_fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
         require(syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attach, sizeof(attach)) >= 0, names[i]);

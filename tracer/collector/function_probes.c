@@ -115,7 +115,7 @@ static uint64_t outermost_frame(const struct probes *probes, enum mechanism mech
 
 static const char *attach_kprobe(struct function_probes *functions, struct site *site)
 {
-    static const int offsets[] = KPROBE_OFFSETS;
+    static const int offsets[] = {KPROBE_OFFSETS};
     int error;
 
     for (size_t i = 0; i < sizeof(offsets) / sizeof(*offsets); i++) {

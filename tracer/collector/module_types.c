@@ -43,10 +43,11 @@ static struct module_types load(const char *module)
 
 struct module_types module_types_of(const char *module)
 {
-    static struct loaded {
+    struct loaded {
         char *module;
         struct module_types types;
-    } * loaded;
+    };
+    static struct loaded *loaded;
     static size_t count;
     struct module_types types;
 

@@ -4,11 +4,13 @@
 #include "mappings.h"
 #include "probes.h"
 
+struct sampled_cpu {
+    int event, news;
+    struct perf_event_mmap_page *ring;
+};
+
 struct sampler {
-    struct sampled_cpu {
-        int event, news;
-        struct perf_event_mmap_page *ring;
-    } * cpus;
+    struct sampled_cpu *cpus;
     int cpu_count, program;
     int news_ready; /* readable when a ring is filling up */
     bool uses_cycles;

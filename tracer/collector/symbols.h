@@ -6,12 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct symbol {
+    uint64_t address;
+    uint32_t name, module; /* offsets into `names` */
+    uint32_t id;           /* 0 until it has been streamed */
+};
+
 struct symbols {
-    struct symbol {
-        uint64_t address;
-        uint32_t name, module; /* offsets into `names` */
-        uint32_t id;           /* 0 until it has been streamed */
-    } * sorted;
+    struct symbol *sorted;
     size_t count;
     char *names;
     size_t names_size, names_capacity;

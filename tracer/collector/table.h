@@ -4,10 +4,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct table_entry {
+    uint64_t key, value;
+};
+
 struct table {
-    struct table_entry {
-        uint64_t key, value;
-    } * entries;
+    struct table_entry *entries;
     size_t capacity, count;
 };
 

@@ -84,7 +84,7 @@ def _slices_within(slices: pa.Table, stretch: Stretch) -> Column:
     """Every slice that overlaps it, so that nothing of the run is missing."""
     starts, ends = slices["start_ns"].to_numpy(), slices["end_ns"].to_numpy()
     inside = (ends > stretch.start_ns) & (starts < stretch.end_ns)
-    return np.sort(slices["slice"].to_numpy()[inside])
+    return np.asarray(np.sort(slices["slice"].to_numpy()[inside]))
 
 
 def _threads_within(threads: pa.Table, stretch: Stretch) -> pa.Table:
