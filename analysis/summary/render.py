@@ -52,11 +52,11 @@ def _row_document(compared: ComparedRow) -> dict[str, Any]:
 
 def summary_table(comparison: Comparison) -> ExportTable:
     """Has the input's columns, so that `diff --summary` reads it again."""
-    change = "change_pct_of_average" if comparison.of_average else "change_pct"
-    results = [change, "low_pct", "high_pct", "p_welch", "verdict", "runs_needed"]
+    pct = "pct_of_average" if comparison.of_average else "pct"
+    results = [f"change_{pct}", f"ci_{pct}_low", f"ci_{pct}_high", "p_welch", "verdict"]
     return ExportTable(
         "Throughput",
-        ["name", "unit", "better", *FIGURE_COLUMNS, *results],
+        ["name", "unit", "better", *FIGURE_COLUMNS, *results, "runs_needed"],
         [
             [
                 compared.name,

@@ -2,11 +2,12 @@
 
 import itertools
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from kptiprof.analysis.nodes.fleet import Roles
 from kptiprof.analysis.readers import Metric
 from kptiprof.analysis.state import HostState, StateChange, state_changes
 from kptiprof.analysis.stats.change import Change, compare_samples
@@ -135,20 +136,18 @@ def _by_recording(points: list[Point], notes: list[str]) -> list[Point]:
 
 def _events(points: list[Point]) -> Iterator[Event]:
     """Compares each point with the last one that recorded the same thing."""
-    states: dict[str, tuple[int, HostState]] = {}
+    states: dict[Roles, tuple[int, HostState]] = {}
     version: tuple[int, str] | None = None
     for position, point in enumerate(points):
-        nodes: dict[StateChange, list[str]] = defaultdict(list)
-        since = position - 1
-        for node, state in point.run.states.items():
-            seen, was = states.get(node, (position, state))
+        changes, since = [], position - 1
+        for roles, nodes, state in _hosts(point.run):
+            seen, was = states.get(roles, (position, state))
             # A batch job lands on another host each night; what matters is how that host is set.
             for change in state_changes(was, state) if was is not state else []:
                 if change.name != "host":
-                    nodes[change].append(node)
+                    changes.append(replace(change, nodes=nodes, roles=roles))
                     since = min(since, seen)
-            states[node] = position, state
-        changes = [_on_nodes(change, names) for change, names in nodes.items()]
+            states[roles] = position, state
         if point.run.version:
             if version and version[1] != point.run.version:
                 name = f"{point.run.tool} version"
@@ -159,12 +158,11 @@ def _events(points: list[Point]) -> Iterator[Event]:
             yield Event(since, position, changes)
 
 
-def _on_nodes(change: StateChange, nodes: list[str]) -> StateChange:
-    if nodes == [""]:
-        return change
-    where = nodes[0] if len(nodes) == 1 else counted(len(nodes), "node")
-    name = f"{change.name} on {where}"
-    return StateChange(name, change.base, change.new, change.kind, change.mechanisms)
+def _hosts(run: Observation) -> Iterator[tuple[Roles, str, HostState]]:
+    """The client goes unnamed, since a scheduler picks another one each time."""
+    if run.state:
+        yield (), "", run.state
+    yield from ((each.roles, each.nodes, each.state) for each in run.servers)
 
 
 def _date_notes(runs: Sequence[Observation]) -> Iterator[str]:
@@ -186,12 +184,12 @@ def _series_notes(series: Series) -> Iterator[str]:
             "That can pass for a step, so look for a cause before trusting one."
         )
     moves = Counter(
-        (change.name, change.new) for event in series.events for change in event.changes
+        (change.title, change.new) for event in series.events for change in event.changes
     )
     if moves and max(moves.values()) >= _MANY_RETURNS:
         yield (
             f"{series.group.title}: {moves.most_common(1)[0][0][0]} goes back and forth, so these "
             "runs mix several states. Follow each by itself, or compare them with `kptiprof diff`."
         )
-    if series.shifts and not any(point.run.states for point in series.points):
+    if series.shifts and not any(point.run.state for point in series.points):
         yield "Logs hold no kernel, microcode or mitigation state. `kptiprof record` keeps it."

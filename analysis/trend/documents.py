@@ -10,6 +10,7 @@ from kptiprof.analysis.trend.dates import DateTrend, Event, Series
 from kptiprof.analysis.trend.detect import Shift
 from kptiprof.analysis.trend.groups import Group
 from kptiprof.analysis.trend.scale import Ladder, ScaleTrend
+from kptiprof.analysis.trend.view import describe_changes
 
 _Json = dict[str, Any]
 _SHIFT_COLUMNS = ("kind", "previous_date", "date", "file", "before", "after", "change_pct")
@@ -35,16 +36,23 @@ def dates_tables(document: _Json) -> list[ExportTable]:
     shifts, events, runs = [], [], []
     for series in document["series"]:
         for shift in sorted(series["steps"] + series["drifts"], key=lambda shift: shift["index"]):
-            beside = "; ".join(f"{c.name} {c.base} -> {c.new}" for c in shift["state_changes"])
             shifts.append(
                 _naming(series)
                 | {column: shift[column] for column in _SHIFT_COLUMNS}
-                | _bounds(shift["ci_pct"])
-                | {"worse": shift["worse"], "state_changes": beside}
+                | _bounds("ci_pct", shift["ci_pct"])
+                | {
+                    "worse": shift["worse"],
+                    "state_changes": describe_changes(shift["state_changes"]),
+                }
             )
         events += [
             _naming(series)
-            | {"date": event["date"], "changed": change.name, "from": change.base, "to": change.new}
+            | {
+                "date": event["date"],
+                "changed": change.title,
+                "base": change.base,
+                "new": change.new,
+            }
             for event in series["state_changes"]
             for change in event["changes"]
         ]
@@ -57,15 +65,15 @@ def scale_tables(document: _Json) -> list[ExportTable]:
     losses = [
         _naming(series)
         | {column: point[column] for column in _RUNG_COLUMNS}
-        | _bounds(point["loss_ci_pct"])
+        | _bounds("loss_ci_pct", point["loss_ci_pct"])
         | {"significant": point["significant"]}
         for series in document["series"]
         for point in series["points"]
     ]
     growths = [
         _naming(series)
-        | {"growth_pct": growth.points}
-        | _bounds(growth.ci)
+        | {"loss_points": growth.loss_points}
+        | _bounds("ci_points", growth.ci_points)
         | {"significant": growth.significant}
         for series in document["series"]
         if (growth := series["growth"])
@@ -81,8 +89,8 @@ def _naming(series: _Json) -> dict[str, Cell]:
     return {"configuration": series["title"], "name": series["name"], "unit": series["unit"]}
 
 
-def _bounds(interval: tuple[float, float] | None) -> dict[str, Cell]:
-    return dict(zip(("low_pct", "high_pct"), interval or (None, None), strict=True))
+def _bounds(name: str, interval: tuple[float, float] | None) -> dict[str, Cell]:
+    return dict(zip((f"{name}_low", f"{name}_high"), interval or (None, None), strict=True))
 
 
 def _subject(group: Group, metric: Metric) -> _Json:

@@ -10,25 +10,33 @@ from pathlib import Path
 
 import msgspec
 
-from kptiprof.analysis.nodes.fleet import fleet_of, typical
-from kptiprof.analysis.nodes.names import roles_title
+from kptiprof.analysis.nodes.fleet import Roles, fleet_of, typical
+from kptiprof.analysis.nodes.names import node_set
 from kptiprof.analysis.readers import BenchmarkResult, Metric, read_file, run_results
 from kptiprof.analysis.readers.model import Parameters
 from kptiprof.analysis.state import HostState
+from kptiprof.analysis.throughput import WALL_TIME
 from kptiprof.analysis.trend.commands import parse_launch, without_job_numbers
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import SUFFIX, Recording, read_recording
 
-WALL_TIME = "wall time"
 UNKNOWN_TOOL = "command"
 FILE_NAME, FILE_TIME = "file name", "file time"
 _DATE_IN_NAME = re.compile(
     r"(?<!\d)(20\d\d)([-_.]?)(\d\d)\2(\d\d)(?:[-_T ]?(\d\d)[-_:.]?(\d\d)(?:[-_:.]?(\d\d))?)?(?!\d)"
 )
+_DAY_IN_NAME = re.compile(r"(?<!\d)20\d\d([-_.])\d\d\1\d\d")
 _NODES_IN_PATH = (
     re.compile(r"(?i)(?<![\d.])([1-9]\d{0,5})[-_]?nodes?(?![a-z\d])"),
     re.compile(r"(?i)(?<![a-z])nodes[-_=]?([1-9]\d{0,5})(?!\d)"),
 )
+
+
+@dataclass(frozen=True)
+class Servers:
+    roles: Roles
+    nodes: str
+    state: HostState  # of a typical one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +55,8 @@ class Observation:
     label: str = ""
     command: str = ""  # without what differs from one job to the next
     full_command: str = ""
-    states: dict[str, HostState] = field(default_factory=dict)  # by role; "" is a client
-
-    @property
-    def state(self) -> HostState | None:
-        return self.states.get("")
+    state: HostState | None = None  # of a typical client
+    servers: tuple[Servers, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -210,8 +215,10 @@ def _observe_run(
         nodes = clients if clients > 1 and launch.nodes in (None, 1) else launch.nodes
         seen = replace(seen, nodes=nodes, nodes_from_path=False)
     fleet = fleet_of(recording, index)
-    servers = list(fleet.groups.items())[1:]
-    states = {"": fleet.state} | {roles_title(key): typical(own).likeness for key, own in servers}
+    servers = (
+        Servers(roles, node_set(member.name for member in peers), typical(peers).likeness)
+        for roles, peers in list(fleet.groups.items())[1:]
+    )
     words = launch.words if result.tool == UNKNOWN_TOOL else without_job_numbers(launch.words)
     return replace(
         seen,
@@ -220,7 +227,8 @@ def _observe_run(
         label=manifest.label,
         command=" ".join(words),
         full_command=shlex.join(manifest.command) if recorded else "",
-        states={name: state for name, state in states.items() if state},
+        state=fleet.state,
+        servers=tuple(servers),
     )
 
 
@@ -245,7 +253,8 @@ def _date_in(path: Path) -> datetime | None:
 
 
 def _nodes_in(path: Path) -> int | None:
-    for part in reversed(path.parts[-3:]):
+    for name in reversed(path.parts[-3:]):
+        part = _DAY_IN_NAME.sub("", name)  # 2026-01-31-node-a is not of 31 nodes
         counts = {int(found[1]) for form in _NODES_IN_PATH if (found := form.search(part))}
         if counts:
             return counts.pop() if len(counts) == 1 else None

@@ -35,8 +35,8 @@ class Rung:
 class Growth:
     """The loss at the most nodes less that at the fewest, in percentage points."""
 
-    points: float
-    ci: Interval | None
+    loss_points: float
+    ci_points: Interval | None
     significant: bool | None
 
 

@@ -111,8 +111,8 @@ def _shift_details(series: Series, shift: Shift) -> Iterator[str]:
         yield f"{other} would fit almost as well."
     events = [event for event in series.events if event.meets(shift)]
     for event in events[:_MOST_LISTED]:
-        yield f"Changed by {_date(series, event.position)}: {_changes(event.changes)}."
-    if not events and series.points[shift.start].run.states and series.points[shift.end].run.states:
+        yield _what_changed(series, event)
+    if not events and series.points[shift.start].run.state and series.points[shift.end].run.state:
         yield "No kernel, microcode or mitigation change was recorded there."
 
 
@@ -140,14 +140,18 @@ def _event_sentence(series: Series, event: Event) -> str:
     if change and change.ci_pct and change.change_pct is not None:
         size = f"{percent(change.change_pct)} ({_interval(change.ci_pct)})"
         effect = f"{'A possible' if change.significant else 'No measurable'} effect: {size}"
-    return f"Changed by {_date(series, event.position)}: {_changes(event.changes)}. {effect}."
+    return f"{_what_changed(series, event)} {effect}."
+
+
+def _what_changed(series: Series, event: Event) -> str:
+    return f"Changed by {_date(series, event.position)}: {describe_changes(event.changes)}."
 
 
 def print_scale(console: Console, trend: ScaleTrend, notes: list[str]) -> None:
     sides = trend.sides
     console.print(plain(f"{sides.base_name} -> {sides.new_name} (by {sides.paired_by})", "bold"))
     if trend.changes:
-        console.print(plain(f"Changed: {_changes(trend.changes)}."))
+        console.print(plain(f"Changed: {describe_changes(trend.changes)}."))
     for ladder in trend.ladders:
         heading(console, f"{ladder.group.title}: {ladder.metric.name}")
         table = make_table(">nodes", ">runs", ">base", ">new", ">loss", ">95% interval", "")
@@ -183,13 +187,13 @@ def _growth_sentences(ladder: Ladder) -> Iterator[str]:
     if growth is None:
         yield "One node count cannot show how the loss scales."
         return
-    verdict = "The loss grows with scale" if growth.points > 0 else "The loss shrinks with scale"
+    verdict = f"The loss {'grows' if growth.loss_points > 0 else 'shrinks'} with scale"
     if growth.significant is None:
         verdict = "Too few runs to tell whether the loss changes with scale"
     elif not growth.significant:
         verdict = "No measurable change of the loss with scale"
     span = f"from {ladder.rungs[0].nodes:,} to {ladder.rungs[-1].nodes:,} nodes"
-    yield f"{verdict}: {_points(growth.points, growth.ci)} {span}."
+    yield f"{verdict}: {_points(growth.loss_points, growth.ci_points)} {span}."
     if line and line.r_squared is not None:
         yield (
             f"A line through all counts: {_points(line.slope, line.slope_ci)} for each doubling, "
@@ -206,8 +210,8 @@ def _interval(interval: Interval | None) -> str:
     return " to ".join(map(percent, interval or ()))
 
 
-def _changes(changes: Sequence[StateChange]) -> str:
-    return "; ".join(f"{change.name} {change.base} -> {change.new}" for change in changes)
+def describe_changes(changes: Sequence[StateChange]) -> str:
+    return "; ".join(f"{change.title} {change.base} -> {change.new}" for change in changes)
 
 
 def _date(series: Series, position: int) -> str:

@@ -8,6 +8,8 @@ import pytest
 from kptiprof.analysis.trend.commands import parse_launch
 from kptiprof.tracer.recording.archive import Recording, write_recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run
+from tests.simulated_cluster import add_server, simulate_cluster
+from tests.simulation import PTI, Thread
 from tests.support import shared
 
 START = datetime(2026, 1, 1, 2)
@@ -174,7 +176,7 @@ def test_the_loss_grows_with_scale(cli, tmp_path, paired_by):
     assert document["paired_by"] == paired_by
     losses = {point["nodes"]: point["loss_pct"] / 100 for point in series["points"]}
     assert losses == pytest.approx(LOSSES, abs=0.015)
-    assert series["growth"]["ci"][0] < 24 < series["growth"]["ci"][1]
+    assert series["growth"]["ci_points"][0] < 24 < series["growth"]["ci_points"][1]
     assert series["per_doubling"]["slope"] == pytest.approx(8.2, abs=0.5)
     assert "The loss grows with scale" in cli("trend", "--by", "nodes", tmp_path).out
 
@@ -245,3 +247,22 @@ def test_mistakes_get_a_message(cli, logs, monkeypatch, arguments, status, said)
 def test_launchers(command, rest, nodes, ranks):
     launch = parse_launch(command.split())
     assert (" ".join(launch.words), launch.nodes, launch.ranks) == (rest, nodes, ranks)
+
+
+def test_a_change_on_servers_names_them(cli, tmp_path):
+    for day, state in enumerate((None, PTI)):
+        side = simulate_cluster(Thread(), Thread(), pairs=1, seed=day, host=state)
+        for name in ("oss1", "oss2"):
+            add_server(side, name, "oss", state)
+        write_recording(side.recordings[0], tmp_path / f"{day}.kprof")
+    (event,) = cli("trend", tmp_path, "--json").json["series"][0]["state_changes"]
+    found = [(each["name"], each["nodes"], each["roles"]) for each in event["changes"]]
+    assert found == [("KPTI", "", []), ("KPTI", "oss[1-2]", ["oss"])]
+    assert "KPTI on oss[1-2] off -> on" in cli("trend", tmp_path).out
+
+
+def test_a_date_is_not_a_node_count(cli, tmp_path):
+    (tmp_path / "2026-01-30-node-a.log").write_text(workload(1000))
+    (tmp_path / "2026-01-31-nodes8.log").write_text(workload(1001))
+    series = cli("trend", tmp_path, "--json").json["series"]
+    assert [each["configuration"].get("nodes") for each in series] == [None, 8]
