@@ -9,7 +9,7 @@ import click
 from kptiprof.analysis.losses import describe_losses
 from kptiprof.analysis.readers.importing import Import, ImportedRun, import_logs
 from kptiprof.analysis.readers.patterns import parse_patterns
-from kptiprof.analysis.state.dumps import read_dump
+from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
 from kptiprof.analysis.terminal import add_row, make_console, make_table, plain
 from kptiprof.analysis.text import counted, printable, quantity
 from kptiprof.cli.import_traces import Kind, TraceImport, kind_of
@@ -20,7 +20,6 @@ from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Snapshot
 from kptiprof.tracer.spool import Spool
 
-_MAX_DUMP_BYTES = 16 << 20
 _MAX_ROWS = 40
 _MAX_FIGURES = 4
 _MAX_RUN_WARNINGS = 20
@@ -132,13 +131,11 @@ def _pack_raw_captures(
 def _read_state(path: Path) -> Snapshot:
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_DUMP_BYTES + 1)
+            data = file.read(MAX_DUMP_BYTES + 1)
     except OSError as error:
         raise KptiprofError(
             f"Cannot read {path}: {error.strerror}.", "Give --state a file of lscpu's output."
         ) from error
-    if len(data) > _MAX_DUMP_BYTES:
-        raise KptiprofError(f"{path} is too large for a host's state.", "Give lscpu's output.")
     return read_dump(data, str(path))
 
 

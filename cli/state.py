@@ -13,14 +13,13 @@ from kptiprof.analysis.state import (
     run_state,
     state_changes,
 )
-from kptiprof.analysis.state.dumps import read_dump
+from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
 from kptiprof.analysis.state.view import print_state, state_document, state_notes
 from kptiprof.analysis.terminal import make_console
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.host import read_snapshot
 
-_MAX_DUMP_BYTES = 16 << 20
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
@@ -58,7 +57,7 @@ def _read(source: str, node: str | None) -> tuple[HostState, list[str]]:
     name = "Standard input" if source == "-" else source
     try:
         with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
-            data = file.read(_MAX_DUMP_BYTES + 1)
+            data = file.read(MAX_DUMP_BYTES + 1)
     except OSError as error:
         raise KptiprofError(
             f"Cannot read {name}: {error.strerror}.",
@@ -68,10 +67,6 @@ def _read(source: str, node: str | None) -> tuple[HostState, list[str]]:
         if source == "-":
             raise KptiprofError("A recording cannot be piped in.", "Give its path to --from.")
         return _recorded_state(Path(source), node)
-    if len(data) > _MAX_DUMP_BYTES:
-        raise KptiprofError(
-            f"{name} is too large to be one host's state.", "Give only lscpu's output."
-        )
     return interpret(read_dump(data, name)), []
 
 

@@ -14,9 +14,10 @@ from kptiprof.tracer.recording.manifest import Snapshot
 
 _Pair = tuple[str, str]
 
+MAX_DUMP_BYTES = 16 << 20
 _CURE = (
     "Give the output of `LC_ALL=C lscpu` (util-linux 2.34 or later) or of\n"
-    "`grep . /sys/devices/system/cpu/vulnerabilities/* /proc/cpuinfo`, or a .kprof recording."
+    "`grep . /sys/devices/system/cpu/vulnerabilities/* /proc/cpuinfo`."
 )
 _ONE_HOST = "Give one host at a time."
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -33,6 +34,8 @@ _OTHER_FILES = ("/proc/cmdline", "/proc/version", CPU + "smt/active", CPU + "onl
 
 
 def read_dump(data: bytes, source: str) -> Snapshot:
+    if len(data) > MAX_DUMP_BYTES:
+        raise KptiprofError(f"{source} is too large to be one host's state.", _CURE)
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = _COLOUR.sub("", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
     text = text.replace("\xa0", " ")
