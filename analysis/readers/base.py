@@ -10,7 +10,9 @@ from kptiprof.analysis.readers.model import BenchmarkResult, Metric, Parameters,
 
 _MAX_WARNINGS = 10
 _MAX_QUOTE = 160
-MAX_REPEATS = 10_000
+_MAX_REPEATS = 10_000
+# Where a summary only says how many iterations there were, a few bytes could ask for any number.
+MAX_IMPLIED_ITERATIONS = 1000
 
 
 class Reader(ABC):
@@ -108,7 +110,7 @@ class Samples:
     def add(self, value: float) -> None:
         self.count += 1
         self.sum += value
-        if self.count <= MAX_REPEATS:
+        if self.count <= _MAX_REPEATS:
             self._values.append(value)
 
     @property
@@ -117,7 +119,7 @@ class Samples:
 
     @property
     def repeats(self) -> tuple[float, ...]:
-        return tuple(self._values) if self.count <= MAX_REPEATS else ()
+        return tuple(self._values) if self.count <= _MAX_REPEATS else ()
 
 
 def quote(line: Line) -> str:

@@ -1,6 +1,7 @@
 """fio, in any of its output formats or several at once."""
 
 import re
+from collections import defaultdict
 from datetime import timedelta
 
 from kptiprof.analysis.readers import fio_json, fio_normal, fio_terse
@@ -40,6 +41,7 @@ class FioReader(Reader):
         self._normal = fio_normal.NormalReport()
         self._json: fio_json.JsonReport | None = None
         self._terse: list[fio_terse.TerseRecord] = []
+        self._shares: defaultdict[int, float] = defaultdict(float)
         self._has_header = self._has_begun = False
         self._follows_interim = self._cut_record = False
         self._complaint: Line | None = None
@@ -54,10 +56,10 @@ class FioReader(Reader):
         if fio_terse.RECORD.match(text):
             record = fio_terse.parse_record(line)
             if self._terse and record and not (self._json or self._normal.jobs):
-                return fio_terse.same_run(self._terse, record)
+                return fio_terse.same_run(self._terse[-1], record, self._shares[record.job.group])
             return not reported
         if fio_normal.JOB.match(text):
-            if any(job.name == ALL_CLIENTS for job in self._normal.jobs[-1:]):
+            if self._normal.ends_with_all_clients:
                 return False
             if self._has_header or text.startswith(ALL_CLIENTS):
                 return True
@@ -88,9 +90,11 @@ class FioReader(Reader):
         if self._json and self._json.feed(line):
             self.finished = self._json.document.ended
         elif found := fio_terse.RECORD.match(text):
-            record = fio_terse.parse_record(line)
-            self._terse += [record] if record else []
-            self._cut_record |= record is None
+            if record := fio_terse.parse_record(line):
+                self._terse.append(record)
+                self._shares[record.job.group] += record.share
+            else:
+                self._cut_record = True
             self.version, self.finished = found[1] or self.version, True
         elif self._normal.feed(line):
             self.started = self.started or find_date(text[-30:])
@@ -116,7 +120,7 @@ class FioReader(Reader):
         """From the most exact format that is there."""
         if self._json:
             return self._json.jobs
-        return self._normal.jobs or [record.job for record in self._terse]
+        return list(self._normal.jobs) or [record.job for record in self._terse]
 
     def _missing(self) -> str | None:
         if self._json:

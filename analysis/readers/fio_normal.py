@@ -1,6 +1,7 @@
 """fio's default output, in the wording of 2.x and of 3.x."""
 
 import re
+from collections.abc import Collection
 
 from kptiprof.analysis.readers.fio_jobs import ALL_CLIENTS, Flow, Job
 from kptiprof.analysis.readers.lines import Line
@@ -55,8 +56,12 @@ class NormalReport:
         self._group: int | None = None
 
     @property
-    def jobs(self) -> list[Job]:
-        return list(self._jobs.values())
+    def jobs(self) -> Collection[Job]:
+        return self._jobs.values()
+
+    @property
+    def ends_with_all_clients(self) -> bool:
+        return self._job is not None and self._job.name == ALL_CLIENTS
 
     @property
     def has_totals(self) -> bool:

@@ -46,13 +46,14 @@ def parse_record(line: Line) -> TerseRecord | None:
     return TerseRecord(job, share, fields[end : end + 3])
 
 
-def same_run(earlier: list[TerseRecord], record: TerseRecord) -> bool:
-    """Terse output does not mark where a run ends, but its records give it away."""
-    last = earlier[-1]
+def same_run(last: TerseRecord, record: TerseRecord, shares: float) -> bool:
+    """Terse output does not mark where a run ends, but its records give it away.
+
+    `shares` is the sum over the earlier records of the same group.
+    """
     if record.job.group < last.job.group or record.disk_counters != last.disk_counters:
         return False
-    shares = [each.share for each in earlier if each.job.group == record.job.group]
-    return sum(shares) < 90 or sum(shares) + record.share < 150
+    return shares < 90 or shares + record.share < 150
 
 
 def is_later_report(earlier: list[Job], later: list[Job], least_growth: float) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from kptiprof.analysis.readers import ior_csv
-from kptiprof.analysis.readers.base import Reader, quote
+from kptiprof.analysis.readers.base import MAX_IMPLIED_ITERATIONS, Reader, quote
 from kptiprof.analysis.readers.ior_figures import IorTest, Iteration, Summary
 from kptiprof.analysis.readers.json_objects import JsonObject, JsonObjects
 from kptiprof.analysis.readers.lines import Line
@@ -224,7 +224,7 @@ class IorReader(Reader):
             if test.settings.get("dryRun", "0") != "0":
                 self.warn("This was a dry run, in which IOR moves no data.")
             names = {a: a if uses[a] == 1 else f"{a} (test {test.test_id})" for a in test.accesses}
-            timed = test.phases(names, at_once=self._json is None)
+            timed = test.phases(names, self._json is None, MAX_IMPLIED_ITERATIONS // len(tests))
             phases += timed
             for access, name in names.items():
                 metrics += test.metrics(access, name, timed, self.warn)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from kptiprof.analysis.readers.base import MAX_REPEATS, duration
+from kptiprof.analysis.readers.base import duration
 from kptiprof.analysis.readers.model import Metric, Parameters, Phase
 from kptiprof.analysis.readers.values import COUNT, KIB, MIB, NUMBER, number, rounding, total
 
@@ -132,7 +132,7 @@ class IorTest:
             **({"phases": ", ".join(self.accesses)} if self.accesses else {}),
         }
 
-    def phases(self, names: dict[str, str], at_once: bool) -> list[Phase]:
+    def phases(self, names: dict[str, str], at_once: bool, most_implied: int) -> list[Phase]:
         transfer, planned = self._transfer_bytes, self._planned_bytes
 
         def phase(access: str, index: int, size: float | None, seconds: float | None) -> Phase:
@@ -152,7 +152,7 @@ class IorTest:
                 done[row.access] += 1
             return phases
         count = self.repetitions
-        for index in range(count if count <= MAX_REPEATS else 0):
+        for index in range(count if count <= most_implied else 0):
             for access, summary in self.summaries.items():
                 size = self._size_without_rows(summary)
                 timed = phase(access, index, size, summary["Mean(s)"])

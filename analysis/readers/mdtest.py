@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import isnan
 from statistics import fmean
 
-from kptiprof.analysis.readers.base import MAX_REPEATS, Reader, duration
+from kptiprof.analysis.readers.base import MAX_IMPLIED_ITERATIONS, Reader, duration
 from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.model import BenchmarkResult, Metric, Phase
 from kptiprof.analysis.readers.values import COUNT, NUMBER, find_date, number, total
@@ -23,7 +23,7 @@ _ERROR = re.compile(
     r"|ERROR: verifying the data"
 )
 # As mdtest 3 and 4 parse them: flags may share a dash, and numbers take binary suffixes.
-_FLAGS = "[CDEFLPRSTUXYZcgkrtuvy]*"
+_FLAGS = "[CDEFLPRSTUXYZcgkrtuvy]{0,20}"
 _AMOUNT = re.compile(r"(\d{1,18})([kKmMgGtT]?)")
 _TIME_STEP_S = 0.001
 _ORDER = [
@@ -160,7 +160,8 @@ class MdtestReader(Reader):
         phases = []
         rates = {name: done.rates(name) for name in _ORDER if done.ran(name)}
         sizes = {"file creation": self._option("w"), "file read": self._option("e")}
-        for index in range(done.iterations if done.iterations <= MAX_REPEATS else 0):
+        few = done.iterations * len(self._rounds) <= MAX_IMPLIED_ITERATIONS
+        for index in range(done.iterations if few else 0):
             for name, each in rates.items():
                 count = self._operations(done, name, index)
                 rate = each[index] if each else done.mean("rate", name)

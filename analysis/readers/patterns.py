@@ -1,6 +1,5 @@
 """`--metric NAME[:OPTION,...]=REGEX`: figures from benchmarks that have no reader."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +27,7 @@ _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:(?:,\d{3}){2,}(?:\.\d*)?|,\d{3}\.\d*)")
 _GOES_ON = re.compile(r"\d|[.,]\d|[eE][-+]?\d")
 _MAX_SEARCHED = 10_000
+_LARGEST = 1e100  # so that sums and squares stay finite
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Matches:
             figure = figure.replace(",", "")
         if line.doubtful and len(after) < len(line.doubtful):
             self.problem = "its number ends the log without a newline, so it may be cut short"
-        elif not _PLAIN.fullmatch(figure) or not math.isfinite(float(figure) * self.pattern.scale):
+        elif not _PLAIN.fullmatch(figure) or abs(float(figure)) > _LARGEST:
             self.problem = f'"{figure[:40]}" is not a plain number, in "{quote(line)}"'
         elif _GOES_ON.match(after) and not (after[0] == "," and "," in regex.pattern):
             self.problem = f'it takes only "{figure}" of a longer number, in "{quote(line)}"'

@@ -173,3 +173,12 @@ def test_random_bytes_give_nothing_or_a_message(magic, data):
     except KptiprofError as error:
         outcome = error.problem
     assert outcome == [] or "damaged" in outcome
+
+
+def test_a_few_bytes_cannot_ask_for_millions_of_phases():
+    start, end = MDTEST.index("4 tasks"), MDTEST.index("-- finished")
+    rounds = MDTEST[start:end].replace("of 1 iterations", "of 900 iterations") * 50
+    tests = "".join(f"write 1 1 1 0 1 1 1 0 1.0 {n} 4 2 900 1 8 8 1 POSIX 0\n" for n in range(50))
+    for log in (MDTEST[:start] + rounds, IOR.splitlines(keepends=True)[-4] + tests):
+        (result,) = read_results(log)
+        assert (bool(result.metrics), result.phases, result.work) == (True, (), None)

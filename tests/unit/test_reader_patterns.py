@@ -61,6 +61,7 @@ def test_patterns_add_to_a_known_benchmark_run_by_run():
         ("rate 1,234\n", r"([\d.]+)", "longer number"),
         ("rate 1,234\n", r"(\S+)", "not a plain number"),
         ("rate 1e999\n", r"(\S+)", "not a plain number"),
+        ("rate 1e308\n" * 2, r"(\S+)", "not a plain number"),
     ],
 )
 def test_doubtful_numbers_are_refused(log, regex, cause):
