@@ -6,7 +6,7 @@ from kptiprof.analysis.differences import confounders, mixed_mitigations
 from kptiprof.analysis.gaps import gaps_of
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.nodes.changes import HOST
-from kptiprof.analysis.nodes.names import CLIENT, brief, node_set
+from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.state import MECHANISMS, HostState, StateChange
 from kptiprof.analysis.state.mechanisms import DIFFUSE
@@ -14,6 +14,7 @@ from kptiprof.analysis.state.status import IDLE
 from kptiprof.analysis.text import capitalised, listed
 from kptiprof.analysis.tiers.names import BACKING_STORE, NETWORK, UNKNOWN_TIER
 from kptiprof.tracer.recording.gaps import KERNEL_STACKS
+from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 # These have no "on" and "off": either value may be the costly one.
 _WITHOUT_DIRECTION = frozenset({"microcode", "smt", "pcid", "unrecognised"})

@@ -12,7 +12,7 @@ from kptiprof.analysis.ledger.pruning import merging_notes
 from kptiprof.analysis.ledger.spans import RUN_UNIT, shared_unit
 from kptiprof.analysis.losses import describe_losses
 from kptiprof.analysis.nodes.fleet import changes_during_runs
-from kptiprof.analysis.nodes.names import brief, node_set
+from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.nodes.notes import node_notes
 from kptiprof.analysis.sides import Side, by_boot, identity
 from kptiprof.analysis.state import MECHANISMS
@@ -20,6 +20,7 @@ from kptiprof.analysis.text import counted, listed
 from kptiprof.analysis.throughput import WALL_TIME, Throughput, timing_runs
 from kptiprof.analysis.tiers.notes import probe_notes
 from kptiprof.tracer.recording.manifest import Capture
+from kptiprof.tracer.recording.nodes import node_set
 
 EMULATED = "Recorded under software emulation: these timings are the emulator's, not hardware's."
 _FEWEST_SAMPLES = 100

@@ -10,13 +10,14 @@ from pathlib import Path
 import pandas as pd
 
 from kptiprof.analysis.nodes.fleet import Fleet, fleet_of
-from kptiprof.analysis.nodes.names import brief, node_set
+from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.nodes.pooling import PooledRun
 from kptiprof.analysis.readers import BenchmarkResult, run_results
 from kptiprof.analysis.state import HostState
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import SUFFIX, Recording, read_recording
 from kptiprof.tracer.recording.manifest import Capture, Run
+from kptiprof.tracer.recording.nodes import node_set
 
 
 @dataclass(eq=False)

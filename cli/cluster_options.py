@@ -8,16 +8,14 @@ import click
 
 from kptiprof.cli.workload_options import Decorator, WorkloadOptions, option_group
 from kptiprof.tracer.cluster.plan import (
-    CLIENT,
     DEFAULT_TIMEOUT_S,
-    ROUTER,
     ClusterPlan,
     allocated_nodes,
     expand,
-    fold,
     roles_by_name,
 )
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.recording.nodes import CLIENT, ROUTER, node_set
 from kptiprof.tracer.runs import Plan
 
 # Option -> its role, and what those nodes are.
@@ -71,7 +69,7 @@ class ClusterOptions:
             names[CLIENT] = allocation
         if self.via == "srun" and (outside := set(names[CLIENT]) - set(allocation)):
             raise KptiprofError(
-                f"srun cannot reach {fold(outside)}, which is not in this Slurm allocation.",
+                f"srun cannot reach {node_set(outside)}, which is not in this Slurm allocation.",
                 "Record inside sbatch or salloc, or leave out --via.",
             )
         if not any(names.values()):

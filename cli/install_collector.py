@@ -15,9 +15,10 @@ from kptiprof.tracer.cluster.installing import (
     install_on,
     write_kit,
 )
-from kptiprof.tracer.cluster.plan import expand, fold
+from kptiprof.tracer.cluster.plan import expand
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.probing import choose_probes, facts_of
+from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.tracing import TraceOptions
 
 _HERE = "this node"
@@ -97,7 +98,7 @@ def _report(installation: Installation, failures: dict[str, str | None]) -> None
     for name, failure in failures.items():
         names[failure].append(name)
     if installed := names.pop(None, None):
-        click.echo(f"Installed {installation.path} on {fold(installed)}.")
+        click.echo(f"Installed {installation.path} on {node_set(installed)}.")
         if installation.group:
             click.echo(f"Members of {installation.group} can trace their own jobs.")
         else:
@@ -106,5 +107,5 @@ def _report(installation: Installation, failures: dict[str, str | None]) -> None
     if names:
         raise KptiprofError(
             "The collector could not be installed everywhere." if installed else "Not installed.",
-            "\n".join(f"{fold(alike)}: {reason}." for reason, alike in names.items()),
+            "\n".join(f"{node_set(alike)}: {reason}." for reason, alike in names.items()),
         )

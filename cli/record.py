@@ -18,8 +18,8 @@ from kptiprof.analysis.text import counted, duration
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options
 from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
-from kptiprof.tracer.cluster.plan import fold
 from kptiprof.tracer.recording.manifest import Run
+from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.session import Outcome, record
 from kptiprof.tracer.workload import TASK_MITIGATIONS
 
@@ -106,7 +106,9 @@ def command(
     if plan.user and plan.command:
         tell(f"running the command as {plan.user.name}; --user root runs it as root")
     if plan.cluster.through_slurm and not cluster.clients:
-        tell(f"recording the allocation's nodes, {fold(plan.cluster.clients)}; --local would not")
+        tell(
+            f"recording the allocation's nodes, {node_set(plan.cluster.clients)}; --local would not"
+        )
     if repeat and plan.command and _stdin_is_a_pipe():
         tell("warning: stdin is a pipe, so only the first run can read it; use `< FILE` for all")
     progress = _ProgressLines()
@@ -188,7 +190,7 @@ def _summarise(outcome: Outcome, path: Path, raw: bool, told: set[str]) -> None:
         if note not in told:
             tell(f"warning: {note}")
     for reason, names in _absences(outcome).items():
-        tell(f"warning: {fold(names)} {reason}")
+        tell(f"warning: {node_set(names)} {reason}")
     if outcome.deleted_runs:
         lost = counted(outcome.deleted_runs, "finished run")
         tell(f"warning: the output's folder was emptied meanwhile, and {lost} with it")

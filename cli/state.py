@@ -74,8 +74,9 @@ def _recorded_state(path: Path, name: str | None) -> tuple[HostState, list[str]]
     # pyarrow is slow to import.
     from kptiprof.analysis.nodes.changes import odd_nodes
     from kptiprof.analysis.nodes.fleet import fleet_of, typical
-    from kptiprof.analysis.nodes.names import brief, node_set
+    from kptiprof.analysis.nodes.names import brief
     from kptiprof.tracer.recording.archive import read_recording
+    from kptiprof.tracer.recording.nodes import node_set
 
     recording = read_recording(path)
     names, runs = [each.name for each in recording.manifest.nodes], range(len(recording.hosts))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from kptiprof.tracer.cluster.plan import fold
+from kptiprof.tracer.recording.nodes import node_set
 
 # By the first 15 bytes of their names. What these start does not descend from them.
 _STARTERS = {"srun", "sbatch", "ssh", "rsh", "pdsh", "aprun", "jsrun", "qrsh", "blaunch", "pbsdsh"}
@@ -46,7 +46,8 @@ def check_clients(names_by_node: Mapping[str, set[str]]) -> list[str]:
     if not idle:
         return []
     return [
-        f"No rank was seen on {fold(idle)}. Check that the job runs there, as the user who logs in."
+        f"No rank was seen on {node_set(idle)}. "
+        "Check that the job runs there, as the user who logs in."
     ]
 
 

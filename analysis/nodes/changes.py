@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from kptiprof.analysis.nodes.fleet import Fleet, Member, typical
-from kptiprof.analysis.nodes.names import CLIENT, brief, node_set, roles_title
+from kptiprof.analysis.nodes.names import brief, roles_title
 from kptiprof.analysis.state import HostState, StateChange, state_changes
 from kptiprof.analysis.text import listed
+from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 HOST = "host"
 RECORDED_NODES = "recorded nodes"

@@ -6,10 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
-from kptiprof.analysis.nodes.names import CLIENT
 from kptiprof.analysis.state import HostState, changed_during_run, interpret, run_state
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Snapshot
+from kptiprof.tracer.recording.nodes import CLIENT
 
 Roles = tuple[str, ...]
 

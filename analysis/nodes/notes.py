@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kptiprof.analysis.nodes.changes import odd_nodes
-from kptiprof.analysis.nodes.names import CLIENT, brief, node_set
+from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.sides import RunRecord, Side
 from kptiprof.analysis.text import counted, duration
+from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 # A phase's edges are known to about one slice, which lasts 100 ms.
 _LARGE_CLOCK_ERROR_NS = 50e6

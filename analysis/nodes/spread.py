@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.nodes.names import CLIENT, roles_title
+from kptiprof.analysis.nodes.names import roles_title
 from kptiprof.analysis.nodes.pace import rank_paces, server_paces
 from kptiprof.analysis.stats.welch import Floats
+from kptiprof.tracer.recording.nodes import CLIENT
 
 _LAG = 0.10
 # With fewer runs than this, only a larger lag counts, and it is provisional.

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from kptiprof.analysis.nodes.names import brief, node_set
+from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.nodes.notes import missing_nodes
 from kptiprof.analysis.nodes.spread import Spread
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.text import percent
+from kptiprof.tracer.recording.nodes import node_set
 
 
 def straggler_sentence(spread: Spread, but: frozenset[str] = frozenset()) -> str:

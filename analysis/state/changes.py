@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from kptiprof.analysis.nodes.names import brief, roles_title
 from kptiprof.analysis.state.cmdline import split_parameters
 from kptiprof.analysis.state.host import FileSystem, HostState, interpret
 from kptiprof.analysis.state.mechanisms import MECHANISMS
@@ -47,7 +48,8 @@ class StateChange:
 
     @property
     def title(self) -> str:
-        return f"{self.name} on {self.nodes}" if self.nodes else self.name
+        where = f" on {brief(self.nodes)}" * bool(self.nodes)
+        return self.name + where + f" ({roles_title(self.roles)})" * bool(self.roles)
 
 
 def state_changes(base: HostState, new: HostState) -> list[StateChange]:

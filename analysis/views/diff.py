@@ -12,7 +12,7 @@ from kptiprof.analysis.ledger.paths import PathChange
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, factor_text, percent, quantity
 from kptiprof.analysis.views.events import print_event_changes
-from kptiprof.analysis.views.nodes import change_title, print_spreads
+from kptiprof.analysis.views.nodes import print_spreads
 from kptiprof.analysis.views.parts import (
     WITHIN_NOISE,
     TimeScale,
@@ -99,9 +99,7 @@ def _print_states(console: Console, comparison: Comparison) -> None:
     for change in comparison.state_changes:
         unrelated = change.kind == "unrelated"
         kind = "unrelated" if unrelated else ""
-        add_row(
-            table, change_title(change), change.base, change.new, kind, style="yellow" * unrelated
-        )
+        add_row(table, change.title, change.base, change.new, kind, style="yellow" * unrelated)
     console.print(table)
 
 

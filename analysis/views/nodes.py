@@ -5,20 +5,16 @@ from collections.abc import Mapping, Sequence
 from rich.console import Console
 
 from kptiprof.analysis.attribution import names_of
-from kptiprof.analysis.nodes.names import brief, node_set, roles_title
+from kptiprof.analysis.nodes.names import brief, roles_title
 from kptiprof.analysis.nodes.spread import Spread
 from kptiprof.analysis.nodes.summary import NodeRow, Nodes
 from kptiprof.analysis.nodes.verdict import straggler_sentence
-from kptiprof.analysis.state import MECHANISMS, StateChange
+from kptiprof.analysis.state import MECHANISMS
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain
 from kptiprof.analysis.text import duration
+from kptiprof.tracer.recording.nodes import node_set
 
 _MOST_GROUPS = 12
-
-
-def change_title(change: StateChange) -> str:
-    where = f" on {brief(change.nodes)}" * bool(change.nodes)
-    return change.name + where + f" ({roles_title(change.roles)})" * bool(change.roles)
 
 
 def print_nodes(console: Console, nodes: Nodes) -> None:

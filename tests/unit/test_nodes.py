@@ -3,7 +3,6 @@
 import pytest
 
 from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.nodes.names import node_set
 from kptiprof.analysis.overview import survey
 from kptiprof.analysis.profiles import single_profile
 from kptiprof.analysis.sides import Side, load_side
@@ -11,6 +10,7 @@ from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import packed
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Absence
+from kptiprof.tracer.recording.nodes import node_set
 from tests.simulated_cluster import add_server, simulate_cluster
 from tests.simulation import OPS, PTI, RETPOLINES, Thread, plus
 from tests.support import ROOT

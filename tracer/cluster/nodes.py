@@ -13,7 +13,7 @@ from kptiprof.tracer import stream
 from kptiprof.tracer.cluster.agent import Agent
 from kptiprof.tracer.cluster.clocks import Alignment, Offset, align
 from kptiprof.tracer.cluster.fleet import Fleet
-from kptiprof.tracer.cluster.plan import CLIENT, ClusterPlan, fold, names_this_node, with_detected
+from kptiprof.tracer.cluster.plan import ClusterPlan, names_this_node, with_detected
 from kptiprof.tracer.cluster.storage import CaptureWriter
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.host import BOOT_ID, MOUNTS, read_snapshot, snapshot_of
@@ -21,6 +21,7 @@ from kptiprof.tracer.interrupts import Interrupts
 from kptiprof.tracer.privilege import User
 from kptiprof.tracer.probing import choose_probes, facts_of
 from kptiprof.tracer.recording.manifest import Absence, Node, Scope, Snapshot
+from kptiprof.tracer.recording.nodes import CLIENT, node_set
 from kptiprof.tracer.refusals import Conditions, explain
 from kptiprof.tracer.tracing import TraceOptions, require_probes
 
@@ -118,10 +119,8 @@ class Nodes:
         for absence in absent:
             name = self._members[absence.node].node.name
             names[absence.reason.replace(f" {name} ", " NODE ")].append(name)
-        lines = [
-            f"{fold(alike)}: {reason.replace(' NODE ', f' {fold(alike)} ')}."
-            for reason, alike in names.items()
-        ]
+        groups = ((node_set(alike), reason) for reason, alike in names.items())
+        lines = [f"{nodes}: {reason.replace(' NODE ', f' {nodes} ')}." for nodes, reason in groups]
         cure = "--allow-missing records without them. " * (not nobody_left or bool(self.scope_here))
         cure += "--local records this node alone. " * bool(self._plan.through_slurm)
         raise KptiprofError(

@@ -1,18 +1,15 @@
 """Which nodes to record, in which roles, and how to reach them."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.probing import AUTOMATIC
+from kptiprof.tracer.recording.nodes import CLIENT, PLAIN_NAME, ROUTER
 
-CLIENT, ROUTER = "client", "lnet"
 DEFAULT_TIMEOUT_S = 15
 MOST_NODES = 10_000
-# ssh would take a leading dash for an option, and a ProxyCommand puts the name in a shell.
-_NAME = re.compile(r"\w[\w.:@-]{0,252}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -49,18 +46,11 @@ def expand(text: str) -> list[str]:
         )
     names = list(nodes)
     for name in names:
-        if not _NAME.fullmatch(name):
+        if not PLAIN_NAME.fullmatch(name):
             raise KptiprofError(
                 f"{name!r} cannot name a node.", "Use letters, digits, dots and dashes."
             )
     return names
-
-
-def fold(names: Iterable[str]) -> str:
-    from ClusterShell.NodeSet import NodeSet
-
-    names = list(names)
-    return str(NodeSet.fromlist(names)) if all(map(_NAME.fullmatch, names)) else ",".join(names)
 
 
 def roles_by_name(names_by_role: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from kptiprof.tracer.cluster.bootstrap import GREETING
-from kptiprof.tracer.cluster.plan import fold
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.privilege import User
+from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.workload import as_user
 
 _LONGEST_LINE = 1 << 17
@@ -95,7 +95,7 @@ class Ssh(Transport):
     def __init__(self, names: Sequence[str], script: str, timeout_s: int, user: User | None):
         fanout = [sys.executable, "-P", "-m", "kptiprof.tracer.cluster.fanout"]
         command = shlex.join(["sh", "-c", script])
-        super().__init__([*fanout, fold(names), str(timeout_s), command], names, user, ())
+        super().__init__([*fanout, node_set(names), str(timeout_s), command], names, user, ())
         self._labels = {name.encode(): name for name in names}
 
 

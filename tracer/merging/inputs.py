@@ -6,13 +6,14 @@ from pathlib import Path
 
 from kptiprof.tracer import stream
 from kptiprof.tracer.captures import TableBuilder
-from kptiprof.tracer.cluster.plan import CLIENT, with_detected
+from kptiprof.tracer.cluster.plan import with_detected
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.host import MOUNTS, snapshot_of
 from kptiprof.tracer.packing import pack
 from kptiprof.tracer.probing import choose_probes, facts_of
 from kptiprof.tracer.recording.archive import Recording, read_recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run
+from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.spool import Spool
 from kptiprof.tracer.version import VERSION
 
