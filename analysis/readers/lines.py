@@ -67,12 +67,16 @@ class LogLines:
 
     def __iter__(self) -> Iterator[Line]:
         offset = 0
-        for raw, size in _split(_as_utf8(self._unpacked())):
+        for raw, size in _split(self.chunks()):
             offset += size
             line = _clean(raw, offset)
             if not raw.endswith((b"\n", b"\r")) and (size > len(raw) or not self._ended):
                 _doubt_last_number(line)
             yield line
+
+    def chunks(self) -> Iterator[bytes]:
+        """The whole text as UTF-8, with no line cut or cleaned."""
+        return _as_utf8(self._unpacked())
 
     def _unpacked(self) -> Iterator[bytes]:
         stream = BufferedReader(_Chunks(_chunks(self._log)))
