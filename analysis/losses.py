@@ -34,6 +34,8 @@ _LOSSES = {
     "perf_chunks": "chunks of perf's records were lost, so times and the rarer syscalls' counts "
     "are off. Lower --frequency, or set TMPDIR to a faster disk.",
     "syscalls": f"syscalls were lost to a full map, and not counted. {_LARGER_MAPS}",
+    "bpftrace_maps": "bpftrace maps filled up, so some times and counts are too low. "
+    "Record with a larger --map-entries, or give the script more keys.",
     "perf_lines": "lines from perf could not be read.",
     "lines": "lines from the collector could not be read.",
     "collector": "traced runs lost their collector before the end, and are marked partial.",

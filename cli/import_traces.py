@@ -31,6 +31,7 @@ from kptiprof.tracer.version import VERSION
 
 _LINES_LOOKED_AT = 2000
 _LINES_THAT_DECIDE = 40
+_MOST_BPFTRACE_BYTES = 512 << 20
 _PERF_FRAME = re.compile(r"\s[0-9a-f]+ .*\(.*\)\s*$|^\s+[0-9a-f]{4,16} \S")
 _BPFTRACE = re.compile(r'\s*\{"type": ?"(attached_probes|printf|map)"|kptiprof-bpftrace \d')
 
@@ -57,6 +58,11 @@ def kind_of(path: Path) -> Kind:
     except (OSError, KptiprofError):
         return Kind.LOG
     first = lines[:_LINES_THAT_DECIDE]
+    if any(line.startswith(('["state",', '["ready",')) for line in first):
+        raise KptiprofError(
+            f"{path} is a collector's capture.",
+            "`kptiprof merge` joins it to a job's recording, or makes a recording of it alone.",
+        )
     if any(_BPFTRACE.match(line) for line in lines):
         return Kind.BPFTRACE
     if any(map(perf_script.is_header, first)) and _mostly([_PERF_FRAME.search(x) for x in lines]):
@@ -91,9 +97,27 @@ def _lines(path: Path, warnings: list[str]) -> Iterator[str]:
     with open_log(path) as log:
         lines = LogLines(log)
         for line in lines:
-            yield line.raw.decode(errors="backslashreplace").lstrip("\ufeff").replace("\xa0", " ")
+            yield _decoded(line.raw)
         if lines.damage:
             warnings.append(f"{path}: {lines.damage}")
+
+
+def _whole_lines(path: Path) -> Iterator[str]:
+    """bpftrace prints each map on one line, which can be far longer than any in a log."""
+    text = bytearray()
+    with open_log(path) as log:
+        for chunk in LogLines(log).chunks():
+            text += chunk
+            if len(text) > _MOST_BPFTRACE_BYTES:
+                raise KptiprofError(
+                    f"{path} holds more than {_MOST_BPFTRACE_BYTES >> 20} MiB of text.",
+                    "Give the script fewer keys.",
+                )
+    return map(_decoded, text.splitlines())
+
+
+def _decoded(line: bytes | bytearray) -> str:
+    return line.decode(errors="backslashreplace").lstrip("\ufeff").replace("\xa0", " ")
 
 
 class TraceImport:
@@ -132,7 +156,7 @@ class TraceImport:
     def _read_bpftrace(self, paths: list[Path], event: str | None) -> Recording:
         if event:
             raise KptiprofError("bpftrace's output holds one event.", "Leave out --event.")
-        outputs = [BpftraceOutput(_lines(path, self.warnings), str(path)) for path in paths]
+        outputs = [BpftraceOutput(_whole_lines(path), str(path)) for path in paths]
         recording = bpftrace_recording(outputs, self._manifest)
         for path, run in zip(paths, recording.manifest.runs, strict=True):
             kind = Kind.BPFTRACE.value

@@ -28,7 +28,8 @@ _MOST_FUNCTIONS = 240  # bpftrace attaches at most 512 probes
 class BpftraceTracer:
     def __init__(self, options: TraceOptions, target: Target, capture: IO[bytes]) -> None:
         self._target, self._writer, self._stopped = target, StreamWriter(capture), False
-        runner, probing = runner_for(NAME), options.probing
+        self._keys, probing = options.map_entries or MAP_KEYS, options.probing
+        runner = runner_for(NAME, key_limit(self._keys))
         self._modules = kernel_functions()
         self._wants_functions = bool(probing.own or probing.functions)
         self._found = {
@@ -55,7 +56,7 @@ class BpftraceTracer:
             file.flush()
             command = [find_program(NAME), "-f", "json", "-c", KEEPER, file.name]
             command += [str(target.launcher or 0)]
-            self._child = Child([*runner, *command], key_limit(options.map_entries or MAP_KEYS))
+            self._child = Child([*runner, *command], key_limit(self._keys))
             # BEGIN's line is printed only once every probe is attached.
             if not self._child.await_line(lambda line, _: line.startswith(b'{"type": "printf"')):
                 self._child.end()
@@ -92,11 +93,18 @@ class BpftraceTracer:
             self._writer.write(stream.Fallback("function-probes"))
         try:
             lines = self._child.output.decode(errors="replace").split("\n")
-            output = BpftraceOutput(lines, "bpftrace's output")
+            output = BpftraceOutput(lines, "bpftrace's output", self._keys)
+            output.ahead_ns = _clock_lead_ns(output.start_ns - self.ready.monotonic_ns)
             output.write(self._writer, bool(self._target.roots), self._modules, end_ns)
         except KptiprofError as error:
             # Without its end the capture marks the run partial, and the run's timings are kept.
             print(f"kptiprof: {error.problem} {last_words(self._child.said, 1)}", file=sys.stderr)
+
+
+def _clock_lead_ns(roughly_ns: int) -> int:
+    """Where the kernel lets it, bpftrace reads the clock that runs on during a suspend."""
+    suspended_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
+    return min((0, suspended_ns), key=lambda ns: abs(ns - roughly_ns))
 
 
 def _threads_of(pid: int) -> list[int]:

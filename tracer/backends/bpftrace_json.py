@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from kptiprof.tracer import stream
+from kptiprof.tracer.backends.bpftrace_script import MAP_KEYS
 from kptiprof.tracer.backends.call_sites import syscall_in
 from kptiprof.tracer.backends.syscall_names import syscall_numbered
 from kptiprof.tracer.backends.writer import StreamWriter, Symbol, as_sent
@@ -31,6 +32,7 @@ _STILL = {0: "cpu_ns", 1: "runnable_ns", 2: "blocked_ns"}  # by the script's @of
 _OFFSET = re.compile(r"\+\d+$")
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError)
 _LARGEST = 1 << 62
+_USUAL_KEYS = 4096  # where the script's own limit did not reach bpftrace
 
 
 class _Line(msgspec.Struct):
@@ -39,9 +41,9 @@ class _Line(msgspec.Struct):
 
 
 class BpftraceOutput:
-    """`pid` is the script's argument: 0 for the whole machine."""
+    """`pid` is the script's argument: 0 for the whole machine. A map had room for `keys`."""
 
-    def __init__(self, lines: Iterable[str], source: str) -> None:
+    def __init__(self, lines: Iterable[str], source: str, keys: int = MAP_KEYS) -> None:
         self._source = source
         self._maps: dict[str, Any] = {}
         greetings = []
@@ -71,6 +73,9 @@ class BpftraceOutput:
             raise self._damaged("its totals are missing")
         self.start_ns: int = self._maps["start_ns"]
         self.end_ns: int = self._maps["end_ns"]
+        self.ahead_ns = 0  # of the clock on which its times are to be written
+        sizes = (len(own) for own in self._maps.values() if isinstance(own, dict))
+        self.full_maps = sum(size in (keys, _USUAL_KEYS) for size in sizes)
 
     def _damaged(self, why: object) -> KptiprofError:
         return KptiprofError(
@@ -104,9 +109,9 @@ class _Conversion:
         end_ns: int,
     ) -> None:
         self._output, self._maps, self._writer = output, maps, writer
-        self._modules, self._end_ns = modules, end_ns
+        self._modules, self._end_ns = modules, end_ns + output.ahead_ns
         self._counters: dict[int, Counter[str]] = defaultdict(Counter)
-        self._lost: Counter[str] = Counter(samples=0, stacks=0, syscalls=0)
+        self._lost = Counter(samples=0, stacks=0, syscalls=0, bpftrace_maps=output.full_maps)
         self._names = {tid: str(name) for tid, _, name in self._rows("name")}
 
     def _rows(self, name: str) -> Iterator[tuple[int, str, Any]]:
@@ -134,7 +139,8 @@ class _Conversion:
         self._write_samples()
         kinds = self._write_threads(is_workload)
         self._write_functions(kinds)
-        writer.finish([min(output.start_ns, self._end_ns), self._end_ns], self._lost)
+        bounds = (min(output.start_ns, self._end_ns), self._end_ns)
+        writer.finish([ns - output.ahead_ns for ns in bounds], self._lost)
 
     def _write_syscalls(self) -> None:
         abi, counts = self._output.abi, Counter[int]()
@@ -155,7 +161,8 @@ class _Conversion:
             self._writer.write(stream.Syscall(0, abi, call.name, *totals, latency))
 
     def _frames(self, stack: str) -> list[Symbol]:
-        names = [_OFFSET.sub("", line.split()[0]) for line in stack.splitlines() if line.strip()]
+        lines = stack.replace("\\n", "\n").splitlines()  # 0.23 escapes a key's stack twice
+        names = [_OFFSET.sub("", line.split()[0]) for line in lines if line.strip()]
         names = ["[unknown]" if name.startswith("0x") else name for name in reversed(names)]
         return [(name, self._modules.get(name, "")) for name in names]
 
@@ -216,7 +223,7 @@ class _Conversion:
         in_user = {*self._by_key("user"), *self._by_key("returns")}
         # Leaders first, as they name their processes.
         for tid in sorted(self._counters, key=lambda tid: pids.get(tid, tid) != tid):
-            own, end_ns = self._counters[tid], ended.get(tid, self._end_ns)
+            own, end_ns = self._counters[tid], ended.get(tid, self._end_ns) - self._output.ahead_ns
             is_program = own["syscalls"] or own["minor_faults"] or tid in in_user
             kinds[tid] = "workload" if is_workload else "other" if is_program else "kernel"
             life_ns = own["cpu_ns"] + own["blocked_ns"] + own["runnable_ns"]

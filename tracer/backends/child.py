@@ -15,17 +15,24 @@ from kptiprof.tracer.privilege import privileged_command
 # Each tracer ends with the command that it is given. This one ends when kptiprof does, however
 # that happens, and needs no signal, which could not be sent through sudo.
 KEEPER = "/bin/cat"
+_ENV = "/usr/bin/env"
 _MOUNT_TRACEFS = 'mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null; exec "$@"'
 
 
-def runner_for(program: str) -> list[str]:
-    """What goes before the program on its command line."""
-    sudo = privileged_command(Path(find_program(program)))[:-2]
-    if sudo:
-        return [sudo[0], "-n", "--"]  # outside the foreground, it could not ask for a password
+def runner_for(program: str, environment: dict[str, str] | None = None) -> list[str]:
+    """What goes before the program on its command line. sudo would drop its `environment`."""
+    if sudo := _sudo_for(find_program(program)):
+        settings = [f"{name}={value}" for name, value in (environment or {}).items()]
+        return [*sudo, _ENV, *settings] if settings and _sudo_for(_ENV) else sudo
     if os.geteuid() == 0 and not _has_tracefs() and _can_unshare():
         return ["unshare", "--mount", "sh", "-c", _MOUNT_TRACEFS, "sh"]  # leaves no mount behind
     return []
+
+
+def _sudo_for(path: str) -> list[str]:
+    """Outside the foreground, sudo could not ask for a password."""
+    *before, _ = privileged_command(Path(path))
+    return [before[0], "-n", "--"] if before else []
 
 
 def _has_tracefs() -> bool:
