@@ -171,5 +171,6 @@ def test_lines_without_call_graphs_and_with_awkward_names():
 
 def test_event_names_lose_what_does_not_change_their_meaning():
     names = ["cycles:ppp", "cpu/cycles/P", "cpu_core/cpu-cycles/", "cycles:uk"]
-    assert set(map(plain_event, names)) == {"cycles"}
+    assert set(map(plain_event, [*names, "cpu_atom/cycles:P/"])) == {"cycles"}
+    assert plain_event("cpu_core/cycles:Pu/") == "cycles:u"
     assert plain_event("sched:sched_switch") == "sched:sched_switch"

@@ -18,6 +18,7 @@ _SYMBOL_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _MODULE = re.compile(r"([^/]+)\.ko(?:\.\w+)?$|^\[([\w-]+)\]$")
 _NOT_MODULES = {"unknown", "vdso", "vdso32", "vsyscall", "heap", "stack", "anon", "uprobes"}
 _CORE_KERNEL = re.compile(r"^\[(?:guest\.)?kernel\.|(?:^|/)vmlinu[xz][^/]*$|^bpf_(?:prog|tramp)")
+_MODIFIER_INSIDE = re.compile(r":(\w+)/$")  # as perf prints its default event on a hybrid CPU
 _MODIFIERS = re.compile(r"(?:(?:cpu\w*/)([\w-]+)(?:,[^/]*)?/|([\w-]+)(?:/[^/]*/:?|:))([ukhHGpPI]*)")
 
 
@@ -63,7 +64,7 @@ def is_header(line: str) -> bool:
 @lru_cache(maxsize=256)
 def plain_event(event: str) -> str:
     """`cycles:ppp` and `cpu/cycles/P` are `cycles`. A limit to user or kernel code is kept."""
-    if found := _MODIFIERS.fullmatch(event):
+    if found := _MODIFIERS.fullmatch(_MODIFIER_INSIDE.sub(r"/\1", event)):
         modes = "".join(mode for mode in "uk" if mode in found[3])
         event = (found[1] or found[2]) + (f":{modes}" if len(modes) == 1 else "")
     return event.replace("cpu-cycles", "cycles")
