@@ -70,6 +70,8 @@ def command(
     inputs = [open_input(path) for path in files]
     job = choose_job(inputs)
     _check_names([*roles, *skew], [each.manifest for each in inputs])
+    if any(given_for(node.name, list(skew)) for node in job.manifest.nodes):
+        raise click.UsageError(f"--skew counts from the clock of {job.path}; name another's node.")
     merger = Merger(job)
     joined = [node for each in inputs if each is not job for node in merger.add(each, skew)]
     _assign_roles(job.manifest, roles, joined)

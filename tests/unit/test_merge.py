@@ -5,7 +5,8 @@ import json
 import pytest
 
 from kptiprof.tracer.merging.skew import starts_ns
-from kptiprof.tracer.recording.archive import read_recording
+from kptiprof.tracer.recording.archive import read_recording, write_recording
+from kptiprof.tracer.recording.manifest import Absence, Node
 from tests.support import ROOT
 
 JOB = ROOT / "tests/data/cluster-base.kprof"
@@ -109,13 +110,36 @@ def test_a_capture_that_was_mailed_or_cut_short_is_read(merge, tmp_path):
         ([JOB, "nothing"], "No such file"),
         ([JOB, "."], "directory"),
         ([JOB, "failed"], "failed at 'bpf'"),
+        ([JOB, "twice"], "more than one capture"),
+        ([JOB, "mds1", "--skew=n1=3"], "counts from the clock of"),
         ([JOB], "at least one capture"),
     ],
 )
 def test_bad_input_writes_nothing(merge, tmp_path, monkeypatch, arguments, words):
     monkeypatch.chdir(tmp_path)
-    server_capture(tmp_path / "mds1")
+    (tmp_path / "twice").write_text(server_capture(tmp_path / "mds1").read_text() * 2)
     (tmp_path / "failed").write_text('["error","bpf",1,""]\n')
     outcome = merge(*arguments)
     assert (outcome.status in (2, 125), words in outcome.err) == (True, True), outcome.err
     assert not (tmp_path / "all.kprof").exists()
+
+
+def test_a_node_that_a_servers_recording_lost_is_absent_from_then_on(merge, tmp_path):
+    """As from `record --duration --allow-missing`: mds2 is lost after 5 s, and mds3 never seen."""
+    whole = server_capture(tmp_path / "mds1")
+    servers = merge(whole, server_capture(tmp_path / "mds2", last_s=5, name="mds2"))
+    assert "covers only part of a run" in servers.err
+    servers.recording.manifest.nodes.append(Node(name="mds3", roles=["mds"]))
+    servers.recording.manifest.runs[0].absent = [Absence(1, "lost"), Absence(2, "unreachable")]
+    write_recording(servers.recording, tmp_path / "servers.kprof")
+    runs = merge(JOB, tmp_path / "servers.kprof").recording.manifest.runs
+    assert [[each.node for each in run.absent] for run in runs if run.traced] == [
+        [6],
+        [5, 6],
+        [5, 6],
+    ]
+
+
+def test_import_sends_a_capture_on_to_merge(cli, tmp_path):
+    outcome = cli("import", server_capture(tmp_path / "mds1"), "-o", tmp_path / "a.kprof")
+    assert (outcome.status, "`kptiprof merge`" in outcome.err) == (125, True)

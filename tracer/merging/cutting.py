@@ -74,6 +74,16 @@ def cut(source: Recording, stretch: Stretch, run: int, node: int) -> Iterator[tu
         yield name, _with(table, run=np.full(len(table), run), node=np.full(len(table), node))
 
 
+def covered_ns(source: Recording, stretch: Stretch) -> int:
+    """How much of it the node's slices hold. A capture can end long before its run does."""
+    slices = _of_capture(source, "slices", stretch)
+    starts, ends = (
+        slices[edge].to_numpy().clip(stretch.start_ns, stretch.end_ns)
+        for edge in ("start_ns", "end_ns")
+    )
+    return int((ends - starts).sum())
+
+
 def _of_capture(source: Recording, name: str, stretch: Stretch) -> pa.Table:
     table = source.table(name)
     runs, nodes = table["run"].to_numpy(), table["node"].to_numpy()

@@ -1,5 +1,6 @@
 """Opens a recording, a spool folder, or the capture of a collector that ran alone."""
 
+import codecs
 import os
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,9 +18,8 @@ from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.spool import Spool
 from kptiprof.tracer.version import VERSION
 
-_COLLECT = "Give .kprof files, or what a server's `collect` script wrote to its stdout."
+_COLLECT = "Give .kprof files, or what a server's `collect` script wrote, uncompressed."
 _FACTS = (b'["state"', b'["ready"', b'["error"', b'["following"')
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 def open_input(path: Path) -> Recording:
@@ -28,13 +28,11 @@ def open_input(path: Path) -> Recording:
     else:
         try:
             with path.open("rb") as file:
-                if file.read(2) == b"PK":
+                if file.peek(2).startswith(b"PK"):
                     return read_recording(path)
-                file.seek(0)
-                recording = _read_capture(path, file.read().removeprefix(_BYTE_ORDER_MARK))
+                recording = _read_capture(path, file.read().removeprefix(codecs.BOM_UTF8))
         except OSError as error:
-            reason = error.strerror or "it is not a regular file"
-            raise KptiprofError(f"Cannot read {path}: {reason}.", _COLLECT) from error
+            raise KptiprofError(f"Cannot read {path}: {error.strerror}.", _COLLECT) from error
     recording.path = path
     return recording
 
@@ -42,6 +40,11 @@ def open_input(path: Path) -> Recording:
 def _read_capture(path: Path, content: bytes) -> Recording:
     lines = [line for line in content.splitlines() if line.strip()]
     facts = [stream.decode_line(line) for line in lines if line.startswith(_FACTS)]
+    if content.count(b'["ready",') > 1:
+        raise KptiprofError(
+            f"{path} holds more than one capture.",
+            "Give each its own file: write it with > rather than >>.",
+        )
     states = {fact.when: fact.readable() for fact in facts if isinstance(fact, stream.State)}
     ready = _ready(path, facts, "before" in states)
     files = states["before"]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.merging.cutting import Stacks, Stretch, cut, with_stack_ids
+from kptiprof.tracer.merging.cutting import Stacks, Stretch, covered_ns, cut, with_stack_ids
 from kptiprof.tracer.merging.skew import Skew, measure_skew, starts_ns
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Absence, Capture, HostSnapshots, Node, Run
@@ -22,6 +22,7 @@ _COARSE_SLICES = (
     "A merged node's time slices reach well past the run's ends, so its figures may include what "
     "came just before or after. Make the runs longer."
 )
+_PART_OF_RUN = "A merged node's capture covers only part of a run, so its totals are too low."
 _PLAIN_RUNS = (
     "A merged node's probes were attached during plain runs too, so throughput includes their cost."
 )
@@ -64,15 +65,19 @@ class Merger:
             self._parts[name].append(with_stack_ids(job.table(name), ids))
 
     def add(self, source: Recording, skews_s: Mapping[str, float]) -> list[Joined]:
-        """Every node that has a capture in `source`."""
+        """Every node that `source` was to trace, even one that it never reached."""
         ours, theirs = self._job.manifest, source.manifest
-        nodes = sorted({capture.node for run in theirs.runs for capture in run.captures})
-        if not nodes or not set(nodes) <= set(range(len(theirs.nodes))):
+        traced = {capture.node for run in theirs.runs for capture in run.captures}
+        nodes = sorted(traced | {absence.node for run in theirs.runs for absence in run.absent})
+        if not traced or not set(nodes) <= set(range(len(theirs.nodes))):
             raise KptiprofError(f"{source.path} holds no trace.", "Leave it out.")
         ours.packs = list(dict.fromkeys(ours.packs + theirs.packs))
         ours.own_packs = list(dict.fromkeys(ours.own_packs + theirs.own_packs))
         ids = self._stacks.add(source)
-        return [self._add_node(source, node, ids, skews_s) for node in nodes]
+        joined = [self._add_node(source, node, ids, skews_s) for node in nodes]
+        if not any(each.covered_runs for each in joined):
+            raise self._no_overlap(source, joined[0].node.name, joined[0].skew)
+        return joined
 
     def result(self) -> Recording:
         tables = {name: pa.concat_tables(parts) for name, parts in self._parts.items()}
@@ -109,11 +114,10 @@ class Merger:
                     self._parts[table].append(with_stack_ids(rows[table], ids))
                 _warn(run, _UNKNOWN_CLOCK, skew.error_ns is None and not name)
                 _warn(run, _COARSE_SLICES, _overhangs(rows["slices"], stretch))
+                _warn(run, _PART_OF_RUN, share <= _LEAST_COVER)
                 covered += 1
             else:
                 run.absent.append(Absence(ours, f"its capture covers {share:.0%} of this run"))
-        if not covered:
-            raise self._no_overlap(source, node.name, skew)
         return Joined(node, skew, covered)
 
     def _best_stretch(
@@ -121,15 +125,10 @@ class Merger:
     ) -> tuple[Stretch, float]:
         """Where one of our runs lies in their capture, and how much of it that covers."""
         length_ns = max(round((self._job.manifest.runs[index].wall_s or 0) * 1e9), 1)
-        found = []
-        for position, start_ns in enumerate(starts_ns(source)):
-            run = source.manifest.runs[position]
-            if any(capture.node == node for capture in run.captures):
-                first_ns = self._starts_ns[index] + skew.ahead_ns - start_ns
-                shared_ns = min(first_ns + length_ns, (run.wall_s or 0) * 1e9) - max(first_ns, 0)
-                found.append((Stretch(position, node, first_ns, first_ns + length_ns), shared_ns))
-        stretch, shared_ns = max(found, key=lambda each: each[1])
-        return stretch, max(shared_ns, 0) / length_ns
+        firsts_ns = (self._starts_ns[index] + skew.ahead_ns - ns for ns in starts_ns(source))
+        stretches = (Stretch(run, node, ns, ns + length_ns) for run, ns in enumerate(firsts_ns))
+        shares = {stretch: covered_ns(source, stretch) / length_ns for stretch in stretches}
+        return max(shares.items(), key=lambda each: each[1])
 
     def _no_overlap(self, source: Recording, name: str, skew: Skew) -> KptiprofError:
         return KptiprofError(
@@ -146,8 +145,8 @@ def _warn(run: Run, warning: str, applies: bool) -> None:
 
 
 def _overhangs(slices: pa.Table, stretch: Stretch) -> bool:
-    covered_ns = int((slices["end_ns"].to_numpy() - slices["start_ns"].to_numpy()).sum())
-    return covered_ns > (1 + _MOST_OVERHANG) * (stretch.end_ns - stretch.start_ns)
+    held_ns = int((slices["end_ns"].to_numpy() - slices["start_ns"].to_numpy()).sum())
+    return held_ns > (1 + _MOST_OVERHANG) * (stretch.end_ns - stretch.start_ns)
 
 
 def _period(recording: Recording, ahead_ns: int) -> str:
