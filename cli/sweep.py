@@ -34,7 +34,7 @@ from kptiprof.tracer.runs import Plan
 from kptiprof.tracer.sweep import states as presets
 from kptiprof.tracer.sweep.folder import open_sweep
 from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ
-from kptiprof.tracer.sweep.machine import booted_parameters
+from kptiprof.tracer.sweep.machine import booted_parameters, loaded_microcode
 from kptiprof.tracer.workload import TASK_MITIGATIONS, resolve_command
 
 EXIT_INEFFECTIVE = 3
@@ -142,6 +142,7 @@ def command(
         seed=random.getrandbits(31),
         settings=_settings(plan, guest),
         original_parameters=booted_parameters() if mode == "machine" else [],
+        original_microcode=next(iter(loaded_microcode()), None) if wanted[0].microcode else None,
     )
     warm_ups = int(mode == "guest") if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
@@ -264,13 +265,26 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
 
 
 def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
+    trace, probing = plan.trace, plan.trace.probing
     settings: dict[str, object] = {
         "command": shlex.join(plan.command),
         "working folder": Path.cwd(),
         "--prepare": plan.prepare,
         "--metric": shlex.join(plan.metric_patterns),
         "--results": shlex.join(map(str, plan.result_files)),
-        **{f"trace option {name}": value for name, value in vars(plan.trace).items()},
+        "--user": plan.user and plan.user.name,
+        "--backend": trace.backend,
+        "--light": trace.light,
+        "--frequency": trace.frequency_hz,
+        "--slice-ms": trace.slice_ms,
+        "--map-entries": trace.map_entries,
+        "--without": ",".join(trace.without),
+        "--count": "the usual" if trace.events is None else ",".join(trace.events),
+        "--probe": ",".join(probing.own),
+        # These follow the modules and mounts, which a reboot can change.
+        "choice of probe packs": ",".join(probing.packs),
+        "number of function probes": len(probing.functions),
+        "--kernel-threads": probing.kernel_threads,
     }
     if guest:
         settings |= {

@@ -42,7 +42,7 @@ def write_edited(path, name, snapshot=None, boot=None):
     return path
 
 
-def make_sweep(folder, sources, rounds=4):
+def make_sweep(folder, sources, rounds=4, first_boot=0):
     """`sources` maps each State to an example's name and the edits to make to it."""
     folder.mkdir()
     sweep = Sweep(mode="guest", command=["edited-fixture"], states=list(sources), rounds=rounds)
@@ -50,7 +50,7 @@ def make_sweep(folder, sources, rounds=4):
     for state, (name, snapshot) in sources.items():
         (folder / state.name).mkdir()
         for boot in range(rounds):
-            write_edited(round_path(folder, state, boot + 1), name, snapshot, boot)
+            write_edited(round_path(folder, state, boot + 1), name, snapshot, first_boot + boot)
     return folder
 
 

@@ -47,6 +47,12 @@ class StateResult:
         )
 
     @property
+    def slower(self) -> bool | None:
+        """By the benchmark's own figures, as in the verdict of `diff`. None: too few runs."""
+        tested = [row for row in self.figures if row.significant is not None]
+        return any(row.significant and row.loss_pct > 0 for row in tested) if tested else None
+
+    @property
     def top_paths(self) -> list[PathChange]:
         if self.ledger is None:
             return []
@@ -69,6 +75,7 @@ class StateResult:
             "mechanisms": self.mechanisms,
             "state_changes": comparison.state_changes if comparison else [],
             "verdict": comparison and comparison.verdict,
+            "slower": self.slower,
             "throughput": self.figures,
             **{key: ledger and getattr(ledger, key) for key in _LEDGER_KEYS},
             "top_paths": self.top_paths,

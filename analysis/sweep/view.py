@@ -1,6 +1,7 @@
 """A sweep's result on a terminal, and as tables to export."""
 
 import shlex
+from operator import attrgetter
 
 from rich.console import Console
 
@@ -19,37 +20,42 @@ _NOISE = "~"
 
 
 def summary(result: SweepResult) -> str:
-    ledgers = [(each, each.ledger) for each in result.states if each.ledger]
-    parts = [pair for pair in ledgers if pair[0].state.name != _whole(result)]
-    costly = [(each, own) for each, own in parts if own.extra_ns > 0 and own.significant]
-    base = result.baseline.state.name
-    if not costly:
-        costly = [(each, own) for each, own in ledgers if own.extra_ns > 0 and own.significant]
-    if costly:
-        each, ledger = max(costly, key=lambda pair: pair[1].extra_ns)
-        what = f" ({names_of(each.mechanisms)})" if each.mechanisms else ""
-        text = (
-            f"{each.state.name}{what} adds {duration(ledger.extra_ns)} per {ledger.unit} to the "
-            f"{duration(ledger.base_ns)} of {base}"
-            + (
-                ", the most of any single state."
-                if len(parts) > 1 and each.state.name != _whole(result)
-                else "."
-            )
-        )
-    elif not ledgers:
+    measured = [each for each in result.states if each.comparison]
+    if slower := [each for each in measured if each.slower]:
+        text = _greatest_cost(result, slower)
+    elif not measured:
         text = "No state could be measured."
-    elif all(own.significant is None for _, own in ledgers):
+    elif all(each.slower is None for each in measured):
         text = "Provisional: too few runs to tell a cost from noise."
     else:
-        text = f"No measured state is measurably slower than {base}."
+        text = f"No measured state is measurably slower than {result.baseline.state.name}."
     if failed := [each.state.name for each in result.ineffective]:
         text += f" {listed(failed)} did not take effect."
     return text + " These are an emulator's timings." * result.emulated
 
 
-def _whole(result: SweepResult) -> str | None:
-    return result.additivity.whole if result.additivity else None
+def _greatest_cost(result: SweepResult, slower: list[StateResult]) -> str:
+    """Of a single state, where one is slower by itself."""
+    base, whole = result.baseline.state.name, result.additivity and result.additivity.whole
+    singles = [each for each in result.states if each.ledger and each.state.name != whole]
+    state = max(slower, key=lambda each: (each.state.name != whole, _extra_ns(each)))
+    ledger, name = state.ledger, state.state.name
+    subject = f"{name} ({names_of(state.mechanisms)})" if state.mechanisms else name
+    if not (ledger and ledger.significant and ledger.extra_ns > 0):
+        worst = max((row for row in state.figures if row.significant), key=attrgetter("loss_pct"))
+        return (
+            f"{subject} is slower than {base}: {worst.name} changed by "
+            f"{percent(worst.change_pct or 0.0)}. The runs' time alone does not show it."
+        )
+    is_most = len(singles) > 1 and state is max(singles, key=_extra_ns)
+    return (
+        f"{subject} adds {duration(ledger.extra_ns)} per {ledger.unit} to the "
+        f"{duration(ledger.base_ns)} of {base}{', the most of any single state' * is_most}."
+    )
+
+
+def _extra_ns(state: StateResult) -> float:
+    return state.ledger.extra_ns if state.ledger else 0.0
 
 
 def print_sweep(console: Console, result: SweepResult) -> None:

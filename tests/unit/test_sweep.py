@@ -179,6 +179,17 @@ def test_diff_takes_the_folders_of_two_states(cli, finished):
     assert (document["tested_across"], document["verdict"]["mitigations"]) == ("boots", ["pti"])
 
 
+@pytest.mark.parametrize(("first_boot", "slower"), [(0, False), (1, True)])
+def test_sweep_and_diff_agree_where_time_and_rate_do_not(cli, tmp_path, first_boot, slower):
+    folder = make_sweep(tmp_path / "s", {OFF: ("off", None), PTI: ("on", None)}, 2, first_boot)
+    sweep = cli("sweep", "--show", folder, "--json").json
+    (state,) = sweep["states"]
+    assert (state["slower"], state["significant"]) == (slower, not slower)
+    assert sweep["summary"].startswith("pti (KPTI) is slower" if slower else "No measured state")
+    verdict = cli("diff", folder / "off", folder / "pti", "--json").json["verdict"]["text"]
+    assert verdict.startswith("No measurable difference") != slower
+
+
 def test_a_change_of_microcode_alone_is_named(cli, tmp_path):
     """The slow side of the KPTI pair, edited to look like the fast one with new microcode."""
 

@@ -113,7 +113,16 @@ def test_microcode_revisions_are_states(cli, machine):
     assert cli(*arguments).status == 75
     machine.microcode = "0x2"
     machine.reboot()
-    assert cli(*arguments).json["states"][0]["mechanisms"] == ["microcode"]
+    outcome = cli(*arguments)
+    assert outcome.json["states"][0]["mechanisms"] == ["microcode"]
+    assert "Install microcode 0x1 (now 0x2)" in outcome.err.partition("to put that right")[2]
+
+
+def test_other_probes_after_a_reboot_are_refused_by_name(cli, machine):
+    machine.reboot(["mitigations=auto"], ["pti=off"])
+    assert cli("sweep", *STATES, "--probes=lustre", "--", "true").status == 75
+    outcome = cli("sweep", *STATES, "--probes=none", "--", "true")
+    assert "different choice of probe packs: lustre, not none." in outcome.err
 
 
 def test_a_dropped_states_parameter_is_cleared(cli, machine):

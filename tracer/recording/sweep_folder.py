@@ -49,6 +49,7 @@ class Sweep(Struct, kw_only=True):
     settings: dict[str, str] = {}
     added_later: list[str] = []
     original_parameters: list[str] = []  # the machine's, before the first reboot
+    original_microcode: str | None = None  # its revision then, if the states change that
     dropped_parameters: list[str] = []  # of states that left the sweep; it may still have them
     reboot: Reboot | None = None
 

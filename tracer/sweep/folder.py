@@ -69,6 +69,7 @@ def _resumed(earlier: Sweep, wanted: Sweep, folder: Path) -> Sweep:
         wanted = replace(
             wanted,
             original_parameters=earlier.original_parameters,
+            original_microcode=earlier.original_microcode or wanted.original_microcode,
             dropped_parameters=sorted({*earlier.dropped_parameters, *words}),
             reboot=earlier.reboot,
         )

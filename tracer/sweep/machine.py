@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import read_snapshot
+from kptiprof.tracer.host import BOOT_ID, read_snapshot
 from kptiprof.tracer.recording.sweep_folder import State, Sweep
 from kptiprof.tracer.sweep.states import ALL_OFF, ORIGINAL, parameter_name, split_words
 
@@ -36,6 +36,11 @@ def booted_parameters() -> list[str]:
     return split_words(read_snapshot().get("/proc/cmdline", ""))
 
 
+def loaded_microcode() -> tuple[str, ...]:
+    """Each revision that a CPU has."""
+    return tuple(read_snapshot().get("microcode", "").split()[::2])
+
+
 def _managed(sweep: Sweep, parameters: Sequence[str]) -> tuple[str, ...]:
     own = [word for state in sweep.states for word in state.parameters]
     names = set(map(parameter_name, [*ALL_OFF, *_OVERRIDES, *own, *sweep.dropped_parameters]))
@@ -43,15 +48,15 @@ def _managed(sweep: Sweep, parameters: Sequence[str]) -> tuple[str, ...]:
 
 
 def original_state(sweep: Sweep) -> State:
-    return State(name=ORIGINAL, parameters=_managed(sweep, sweep.original_parameters))
+    parameters = _managed(sweep, sweep.original_parameters)
+    return State(name=ORIGINAL, parameters=parameters, microcode=sweep.original_microcode)
 
 
 def current_boot(sweep: Sweep) -> Boot:
-    snapshot = read_snapshot()
     return Boot(
-        id=snapshot.get("/proc/sys/kernel/random/boot_id", "").strip(),
+        id=read_snapshot().get(BOOT_ID, "").strip(),
         parameters=_managed(sweep, booted_parameters()),
-        microcode=tuple(snapshot.get("microcode", "").split()[::2]),
+        microcode=loaded_microcode(),
     )
 
 
