@@ -89,7 +89,8 @@ def open_accounts(spans: Sequence[Span], to_compare: bool = True) -> list[Accoun
 
 class _Bookkeeper:
     def __init__(self, span: Span, threads: pd.DataFrame, stacks: StackIndex) -> None:
-        self.account = Account(span, threads, only_launchers=only_launchers(threads))
+        no_ranks = only_launchers(threads) or span.record.pool.missed_the_job
+        self.account = Account(span, threads, only_launchers=no_ranks)
         self._span = span
         self.stacks = stacks
         self._working = threads[threads["working"].to_numpy()]

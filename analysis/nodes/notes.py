@@ -59,15 +59,28 @@ def node_notes(side: Side) -> list[str]:
         notes.append(f"{more} more nodes differ from their peers; --json has all.")
     if idle := [name for record in side.traced for name in _idle_clients(record)]:
         notes.append(f"None of the job's processes was seen on {brief(node_set(idle))}.")
+    if shown := [name for record in side.traced for name in _stand_ins(record)]:
+        notes.append(
+            f"Syscalls are counted for {brief(node_set(shown))} alone; `report --json` has each "
+            "node's."
+        )
     return notes + _clock_notes(side.traced)
 
 
 def _idle_clients(record: RunRecord) -> list[str]:
-    nodes, busy = record.recording.manifest.nodes, set(record.pool.clients)
+    nodes = record.recording.manifest.nodes
     if len(nodes) < 2 or not record.recording.manifest.command:
         return []
-    traced = {capture.node for capture in record.run.captures}
-    return [n.name for at, n in enumerate(nodes) if CLIENT in n.roles and at in traced - busy]
+    idle = {capture.node for capture in record.run.captures} - record.pool.busy
+    return [node.name for at, node in enumerate(nodes) if CLIENT in node.roles and at in idle]
+
+
+def _stand_ins(record: RunRecord) -> list[str]:
+    """With no workload, the nodes whose syscalls are shown, where those are not all."""
+    pool = record.pool
+    if len(pool.clients) == len(record.run.captures) or pool.busy:
+        return []
+    return list(map(record.node_name, pool.clients))
 
 
 def _clock_notes(records: Sequence[RunRecord]) -> list[str]:

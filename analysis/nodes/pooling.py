@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from kptiprof.analysis.nodes.samples import Samples
 from kptiprof.analysis.windows import ESTIMATED_TABLES, Windows
 from kptiprof.tracer.recording.archive import Recording
+from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.recording.tables import SCHEMAS
 
 Integers = NDArray[np.int64]
@@ -33,26 +34,39 @@ _NODE_SHIFT = 32
 class PooledRun:
     def __init__(self, recording: Recording, index: int) -> None:
         self._recording, self._index = recording, index
+        self._run = recording.manifest.runs[index]
+        self._run_ns = (self._run.wall_s or 0.0) * 1e9
         self._tables: dict[str, pd.DataFrame] = {}
 
     @cached_property
+    def busy(self) -> set[int]:
+        """The nodes on which the workload was seen."""
+        threads = self.rows("threads")
+        return set(threads["node"].filter(pc.equal(threads["kind"], "workload")).to_pylist())
+
+    @property
+    def missed_the_job(self) -> bool:
+        """The command ran, but none of the nodes saw it."""
+        manifest = self._recording.manifest
+        return bool(manifest.command) and len(manifest.nodes) > 1 and not self.busy
+
+    @cached_property
     def clients(self) -> list[int]:
-        """The nodes that ran the workload; with none, the first that was traced."""
-        traced = [capture.node for capture in self._recording.manifest.runs[self._index].captures]
+        """The nodes that ran the workload, else those named as clients, else the first traced."""
+        traced = [capture.node for capture in self._run.captures]
         if len(traced) < 2:
             return traced or [0]
-        threads = self.rows("threads")
-        busy = set(threads["node"].filter(pc.equal(threads["kind"], "workload")).to_pylist())
-        return [node for node in traced if node in busy] or traced[:1]
+        nodes = self._recording.manifest.nodes
+        named = {at for at, node in enumerate(nodes) if CLIENT in node.roles}
+        return [node for node in traced if node in (self.busy or named)] or traced[:1]
 
     @cached_property
     def home(self) -> int:
         """The node that stands for all the clients: one whose slices cover the whole run."""
         if len(self.clients) == 1:
             return self.clients[0]
-        run_ns = (self._recording.manifest.runs[self._index].wall_s or 0.0) * 1e9
         own = self._slices[self._slices["node"].isin(self.clients)]
-        covered = own["end_ns"].clip(0, run_ns) - own["start_ns"].clip(0, run_ns)
+        covered = own["end_ns"].clip(0, self._run_ns) - own["start_ns"].clip(0, self._run_ns)
         return int(covered.groupby(own["node"]).sum().idxmax()) if len(own) else self.clients[0]
 
     def table(self, name: str) -> pd.DataFrame:
@@ -81,14 +95,29 @@ class PooledRun:
     @cached_property
     def windows(self) -> Windows | None:
         """None where every syscall was counted."""
-        captures = self._recording.manifest.runs[self._index].captures
-        return Windows(self._recording, self._index) if any(c.light for c in captures) else None
+        is_light = any(capture.light for capture in self._run.captures)
+        return Windows(self._recording, self._index) if is_light else None
 
     def rows(self, name: str) -> pa.Table:
         """Those of every node, not pooled."""
         if name in ESTIMATED_TABLES and self.windows:
-            return self.windows.estimated(name)
-        return self._recording.rows_of_run(name, self._index)
+            rows = self.windows.estimated(name)
+        else:
+            rows = self._recording.rows_of_run(name, self._index)
+        if name in _AMOUNTS and len(self._outside):
+            slices = _with_node(rows["node"].to_numpy(), rows["slice"].to_numpy())
+            return rows.filter(~np.isin(slices, self._outside))
+        return rows
+
+    @cached_property
+    def _outside(self) -> Integers:
+        """The slices in which a whole machine worked on while others attached or detached."""
+        machines = [capture.node for capture in self._run.captures if capture.scope == "machine"]
+        if not (machines and self._run_ns):
+            return np.zeros(0, np.int64)
+        slices = self._slices[self._slices["node"].isin(machines)]
+        slices = slices[(slices["end_ns"] <= 0) | (slices["start_ns"] >= self._run_ns)]
+        return _with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())
 
     def _pooled(self, rows: pa.Table) -> pa.Table:
         if "thread" in rows.column_names:
@@ -118,8 +147,9 @@ class PooledRun:
         """Each node's slice, and the slice of `home` that holds the middle of it."""
         slices = self._slices
         grid = slices[slices["node"] == self.home].sort_values("end_ns")
-        run_ns = (self._recording.manifest.runs[self._index].wall_s or 0.0) * 1e9
-        start, end = (slices[edge].to_numpy().clip(0, run_ns) for edge in ("start_ns", "end_ns"))
+        start, end = (
+            slices[edge].to_numpy().clip(0, self._run_ns) for edge in ("start_ns", "end_ns")
+        )
         found = np.searchsorted(grid["end_ns"].to_numpy(), (start + end) / 2)
         slots = np.append(grid["slice"].to_numpy(), -1)[found.clip(max=len(grid) - 1)]
         keys = _with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from kptiprof.analysis.attribution import names_of
 from kptiprof.analysis.nodes.names import brief, roles_title
-from kptiprof.analysis.nodes.spread import Spread
+from kptiprof.analysis.nodes.spread import Range, Spread
 from kptiprof.analysis.nodes.summary import NodeRow, Nodes
 from kptiprof.analysis.nodes.verdict import straggler_sentence
 from kptiprof.analysis.state import MECHANISMS
@@ -45,19 +45,25 @@ def _node_cells(row: NodeRow) -> tuple[str, ...]:
 
 def print_spreads(console: Console, sides: Mapping[str, Sequence[Spread]], phase: str) -> None:
     """`sides` are by title, which is empty for a single one."""
-    spreads = [(title, spread) for title, own in sides.items() for spread in own]
+    spreads = [(title, spread) for title, own in sides.items() for spread in own if _rows(spread)]
     if not spreads:
         return
     heading(console, f"Spread, {phase}")
     table = make_table("", "over", ">fastest", ">median", ">slowest", "on", "measure")
     roles = [spread.role for _, spread in spreads]
     for title, spread in sorted(spreads, key=lambda each: roles.index(each[1].role)):
-        for noun, over in ((spread.title, spread.over_nodes), ("ranks", spread.over_ranks)):
-            if over and (over is spread.over_nodes or over.count > spread.over_nodes.count):
-                times = map(duration, (over.min_ns, over.median_ns, over.max_ns))
-                measure = f"{spread.measure} per {spread.per}"
-                add_row(table, title, f"{over.count:,} {noun}", *times, over.slowest, measure)
+        for noun, over in _rows(spread):
+            times = map(duration, (over.min_ns, over.median_ns, over.max_ns))
+            measure = f"{spread.measure} per {spread.per}"
+            add_row(table, title, f"{over.count:,} {noun}", *times, over.slowest, measure)
     console.print(table)
     for title, spread in spreads:
         if sentence := straggler_sentence(spread):
             console.print(plain(f"{title}: {sentence}" if title else sentence, "yellow"))
+
+
+def _rows(spread: Spread) -> list[tuple[str, Range]]:
+    """One node has no spread, and one rank a node has none beyond the nodes'."""
+    nodes, ranks = spread.over_nodes, spread.over_ranks
+    rows = [(spread.title, nodes)] if nodes.count > 1 else []
+    return [*rows, ("ranks", ranks)] if ranks and ranks.count > nodes.count else rows

@@ -1,8 +1,10 @@
 """Recordings of several nodes: one ledger, a state for each, stragglers and lost nodes."""
 
+import pyarrow as pa
 import pytest
 
 from kptiprof.analysis.comparison import compare
+from kptiprof.analysis.nodes.notes import node_notes
 from kptiprof.analysis.overview import survey
 from kptiprof.analysis.profiles import single_profile
 from kptiprof.analysis.sides import Side, load_side
@@ -192,3 +194,47 @@ def test_a_real_job_on_three_hosts():
     assert {
         row.name: row.working_threads for row in survey(base).processes if row.working_threads
     } == {"ior": 3}
+
+
+def as_whole_machines(side, command=()):
+    recording = side.recordings[0]
+    recording.manifest.command = list(command)
+    threads = recording.table("threads")
+    kinds = pa.array(["other"] * len(threads))
+    recording.tables["threads"] = threads.set_column(
+        threads.column_names.index("kind"), "kind", kinds
+    )
+    for run in recording.manifest.runs:
+        for capture in run.captures:
+            capture.scope = "machine"
+    return Side.of(side.name, [recording])
+
+
+def test_without_a_command_the_clients_counts_add_up_and_a_server_is_named():
+    side = as_whole_machines(simulate_cluster(Thread(reads=1), Thread(reads=3)))
+    assert survey(side).document()["syscalls"][0].count == 4 * OPS
+    assert not node_notes(side)
+    for node in side.recordings[0].manifest.nodes[1:]:
+        node.roles = ["oss"]
+    assert "counted for c1 alone" in node_notes(Side.of("servers", side.recordings))[0]
+
+
+def test_what_a_machine_did_while_the_others_attached_is_not_counted():
+    side = as_whole_machines(simulate_cluster(PLAIN, PLAIN))
+    tables = side.recordings[0].tables
+    for name, cells in (("slices", {"start_ns": -(10**9), "end_ns": 0}), ("syscalls", {})):
+        rows = tables[name].to_pylist()
+        early = [row | cells | {"slice": 1} for row in rows]
+        tables[name] = pa.Table.from_pylist(rows + early, tables[name].schema)
+    document = survey(side).document()
+    assert document["syscalls_by_node"] == {"c1": {"read": OPS}, "c2": {"read": OPS}}
+    assert document["syscalls"][0].count == 2 * OPS
+
+
+def test_a_job_that_no_client_saw_is_not_placed():
+    base, new = (
+        as_whole_machines(side, ["mpirun"]) for side in (clients(), clients(1, host=PTI, seed=1))
+    )
+    result = compare(base, new)
+    assert (result.verdict.place, result.verdict.mitigations) == (None, [])
+    assert any("processes was seen on c[1-6]" in note for note in result.notes)
