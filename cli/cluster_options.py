@@ -1,11 +1,13 @@
 """The options that say which other nodes are recorded."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import click
 
+from kptiprof.cli.output import tell
 from kptiprof.cli.workload_options import Decorator, WorkloadOptions, option_group
 from kptiprof.tracer.cluster.plan import (
     DEFAULT_TIMEOUT_S,
@@ -13,6 +15,7 @@ from kptiprof.tracer.cluster.plan import (
     allocated_nodes,
     expand,
     roles_by_name,
+    steps_wait_for_ours,
 )
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.nodes import CLIENT, ROUTER, node_set
@@ -83,6 +86,9 @@ class ClusterOptions:
             probes=workload.probes,
             kernel_threads=workload.kernel_threads,
         )
+        if cluster.through_slurm and plan.command and steps_wait_for_ours():
+            tell("setting SLURM_OVERLAP=1, or this Slurm's steps would wait for the collectors")
+            os.environ["SLURM_OVERLAP"] = "1"
         return replace(plan, cluster=cluster, trace=replace(plan.trace, may_fall_back=False))
 
     def _check(self, plan: Plan, names_nodes: bool) -> None:

@@ -82,6 +82,8 @@ def test_a_node_that_cannot_be_reached_stops_the_run_unless_that_is_allowed(clus
     assert "Host key verification failed" in done.stderr
     assert not {"ran", "0.kprof"} & set(os.listdir(cluster.folder))
     assert not list(cluster.folder.glob(".*"))
+    no_client = record("--clients=n[2-3]", "--allow-missing", "true", status=125)
+    assert "--allow-missing" not in no_client.stderr
     recording = record("--clients=n[1-3]", "--allow-missing", "ssh", "n1", "true").recording
     (run,) = recording.manifest.runs
     assert ([each.node for each in run.absent], run.partial) == ([2, 3], False)

@@ -40,6 +40,14 @@ def test_an_mpi_job_over_ssh_has_exact_counts_on_each_host(cluster, record, cli)
         assert not list((cluster[name].root / "run/tmp").glob("kptiprof*"))
 
 
+def test_root_logs_in_itself_to_follow_another_users_job(record):
+    """bob has no grant on n1."""
+    done = record(
+        "--user=bob", "--clients=n1", "ssh", "n1", "perl -e '$t = 0 x 32; syscall 36, 0, $t'"
+    )
+    assert calls_by_node(done.recording) == {"n1": 1}
+
+
 def test_nothing_is_attached_in_a_plain_run(record):
     count = "ssh n1 'ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c -e bpf -e perf_event'; true"
     done = record("--repeat=1", "--clients=n1", "sh", "-c", count)

@@ -1,6 +1,7 @@
 """The parts of recording a cluster that need no cluster."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -55,6 +56,19 @@ def test_each_task_of_a_step_records_only_itself(monkeypatch, tasks, nodes):
     monkeypatch.setenv("SLURM_JOB_NODELIST", "c[08-10]")
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
     assert allocated_nodes() == nodes
+
+
+@pytest.mark.parametrize(
+    ("version", "overlap"), [("slurm 20.11.9", "1"), ("slurm-wlm 22.05.8", "")]
+)
+def test_an_old_slurms_steps_are_told_to_overlap(cli, tmp_path, monkeypatch, version, overlap):
+    (tmp_path / "srun").write_text(f"#!/bin/sh\necho {version}\n")
+    (tmp_path / "srun").chmod(0o755)
+    variables = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "c1", "SLURM_OVERLAP": ""}
+    for name, value in (variables | {"PATH": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    assert cli("record", "-o", tmp_path / "a.kprof", "/bin/true").status == 125
+    assert os.environ["SLURM_OVERLAP"] == overlap
 
 
 @pytest.mark.parametrize("script", [bootstrap.script(True), Installation("/a").script])

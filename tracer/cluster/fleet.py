@@ -13,7 +13,7 @@ from kptiprof.tracer.cluster.storage import CaptureWriter
 from kptiprof.tracer.cluster.transports import Srun, Ssh, Transport
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.privilege import User
+from kptiprof.tracer.privilege import User, workload_user
 
 _HEARTBEATS_PER_TIMEOUT = 5
 _CLOCK_ROUNDS = 6
@@ -38,11 +38,12 @@ class Fleet:
         return [agent for agent in self.agents.values() if not agent.failure]
 
     def connect(self, user: User | None) -> None:
+        """`user` runs the command, and so owns the Slurm job. ssh is always the caller's own."""
         script = bootstrap.script(may_copy=self._plan.collector is None)
         if names := [name for name in self.agents if name in self._plan.through_slurm]:
             self._open(Srun(names, script, user))
         if names := [name for name in self.agents if name not in self._plan.through_slurm]:
-            self._open(Ssh(names, script, self._plan.timeout_s, user))
+            self._open(Ssh(names, script, self._plan.timeout_s, user and workload_user(None)))
         if not self._transports:
             return
         self._await(lambda agent: agent.wants_copy is not None, "answer", _TO_LOG_IN)

@@ -112,8 +112,7 @@ class Nodes:
 
     def require_all(self) -> None:
         absent = self.absent
-        nobody_left = len(absent) == len(self._members) - (not self._members[0].agent)
-        if not absent or (self._plan.allow_missing and (self.scope_here or not nobody_left)):
+        if not absent or (self._plan.allow_missing and self._has_enough()):
             return
         names: dict[str, list[str]] = defaultdict(list)
         for absence in absent:
@@ -121,12 +120,18 @@ class Nodes:
             names[absence.reason.replace(f" {name} ", " NODE ")].append(name)
         groups = ((node_set(alike), reason) for reason, alike in names.items())
         lines = [f"{nodes}: {reason.replace(' NODE ', f' {nodes} ')}." for nodes, reason in groups]
-        cure = "--allow-missing records without them. " * (not nobody_left or bool(self.scope_here))
+        cure = "--allow-missing records without them. " * self._has_enough()
         cure += "--local records this node alone. " * bool(self._plan.through_slurm)
         raise KptiprofError(
             f"{len(absent)} of the nodes cannot be recorded, so the run was not started.",
             "\n".join([*lines[:_MOST_REASONS], f"{cure}docs/clusters.md says what a node needs."]),
         )
+
+    def _has_enough(self) -> bool:
+        """A job needs one of its clients, and anything else one node."""
+        scopes = [self.scope(index) for index, agent in self._agents() if not agent.failure]
+        scopes += filter(None, [self.scope_here])
+        return "job" in scopes if self._job.has_command else bool(scopes)
 
     def snapshots(self, folders: Sequence[Path] = ()) -> list[Snapshot]:
         """One for each node. That of a node which is absent is empty."""

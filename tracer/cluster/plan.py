@@ -1,6 +1,8 @@
 """Which nodes to record, in which roles, and how to reach them."""
 
 import os
+import re
+import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -74,6 +76,16 @@ def allocated_nodes() -> list[str]:
     if not (nodes and os.environ.get("SLURM_JOB_ID")):
         return []
     return expand(nodes) if os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1" else []
+
+
+def steps_wait_for_ours() -> bool:
+    """Before Slurm 22.05 a step holds its CPUs against any that was not also told to overlap."""
+    try:
+        said = subprocess.run(["srun", "--version"], capture_output=True, text=True).stdout
+    except OSError:
+        return False  # connecting will say what is wrong
+    version = re.search(r"(\d+)\.\d+", said)
+    return bool(version and int(version[1]) < 22)
 
 
 def names_this_node(name: str) -> bool:

@@ -26,6 +26,8 @@ Listener = Callable[[str | None, bytes], None]
 
 
 class Transport:
+    cure = ""  # for a program that does not start
+
     def __init__(
         self, argv: Sequence[str], names: Sequence[str], user: User | None, unset: Sequence[str]
     ) -> None:
@@ -45,9 +47,9 @@ class Transport:
                 **identity,
             )
         except OSError as error:
+            who = f" as {user.name}" if user else ""
             raise KptiprofError(
-                f"Could not start {argv[0]}: {error.strerror}.",
-                "Check PATH. --via ssh does without srun, and --local records this node alone.",
+                f"Could not start {argv[0]}{who}: {error.strerror}.", self.cure
             ) from error
 
     def start(self, listener: Listener, on_end: Callable[[], None]) -> None:
@@ -92,6 +94,8 @@ class Transport:
 
 
 class Ssh(Transport):
+    cure = "Install kptiprof with a Python that this user can run, or give --user root."
+
     def __init__(self, names: Sequence[str], script: str, timeout_s: int, user: User | None):
         fanout = [sys.executable, "-P", "-m", "kptiprof.tracer.cluster.fanout"]
         command = shlex.join(["sh", "-c", script])
@@ -101,6 +105,8 @@ class Ssh(Transport):
 
 class Srun(Transport):
     """A step of one task a node, which shares everything with the job's own steps."""
+
+    cure = "Check PATH. --via ssh does without srun, and --local records this node alone."
 
     def __init__(self, names: Sequence[str], script: str, user: User | None):
         count = len(names)
