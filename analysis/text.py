@@ -33,15 +33,22 @@ def duration(ns: float, signed: bool = False) -> str:
     return f"{number(ns / size, signed)} {name}"
 
 
-def quantity(value: float, unit: str) -> str:
-    """A metric in its base unit, scaled to read well: `1.21 GiB/s`, `532 kops/s`."""
+def scaled_unit(value: float, unit: str) -> tuple[str, float]:
+    """The multiple of a metric's base unit that suits this value, and its size."""
     if unit == "s":
-        return duration(value * 1e9)
+        name, ns = time_unit(value * 1e9)
+        return name, ns / 1e9
     if unit in ("B", "B/s", "ops/s", "flop/s"):
         for prefix, size in _BINARY_PREFIXES if unit.startswith("B") else _DECIMAL_PREFIXES:
             if abs(value) >= size:
-                return f"{number(value / size)} {prefix}{unit}"
-    return f"{number(value)} {unit}".strip()
+                return prefix + unit, size
+    return unit, 1.0
+
+
+def quantity(value: float, unit: str) -> str:
+    """A metric in its base unit, scaled to read well: `1.21 GiB/s`, `532 kops/s`."""
+    name, size = scaled_unit(value, unit)
+    return f"{number(value / size)} {name}".strip()
 
 
 def amount(value: float, unit: str, signed: bool = False) -> str:

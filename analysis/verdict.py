@@ -30,6 +30,7 @@ _MOST_FIGURES = 2
 _MOSTLY = 0.6
 _MOSTLY_EVEN = 0.8
 _SECOND_PLACE = 0.25
+_OVERSTATED = 1.1
 # With one run a side, a smaller change than this is as likely to be noise.
 _PROVISIONAL_PCT = 5.0
 # A change this large that is still within noise says more about the noise than about the states.
@@ -176,7 +177,8 @@ def locate(ledger: PhaseLedger, lost: bool = True) -> tuple[list[str], str]:
         return [], "Only the launcher was traced, not its ranks, so the ledger cannot place that."
     sign = 1 if lost else -1
     amount = f"{duration(abs(ledger.extra_ns))} per {ledger.unit}"
-    opening = f"Of the extra {amount}" if lost else f"Of the {amount} saved"
+    change = f"extra {amount}" if lost else f"{amount} saved"
+    opening = f"Of the {change}"
     if ledger.extra_ns * sign <= 0 or (ledger.name == WHOLE_RUN and ledger.significant is False):
         return [], "That does not show in the run's wall time, so the ledger cannot place it."
     buckets, whole_ns = ledger.buckets, abs(ledger.extra_ns)
@@ -190,7 +192,10 @@ def locate(ledger: PhaseLedger, lost: bool = True) -> tuple[list[str], str]:
         return [], f"No bucket stands out from the noise to account for the {amount}."
 
     # The buckets may come to more than was measured; `unexplained` shows by how much.
-    whole_ns = max(whole_ns, sum(finding.ns for finding in findings))
+    found_ns = sum(finding.ns for finding in findings)
+    if found_ns > _OVERSTATED * whole_ns:
+        opening = f"The {change} shows as {duration(found_ns)} in the traced runs; of that"
+    whole_ns = max(whole_ns, found_ns)
     findings[1:] = [each for each in findings[1:2] if each.ns >= _SECOND_PLACE * whole_ns]
     parts = [f"{share_text(each.ns / whole_ns)} {each.what}" for each in findings]
     sentence = f"{opening}, {', and '.join(parts)}."

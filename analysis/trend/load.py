@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from kptiprof.analysis.nodes.fleet import Roles, fleet_of, typical
-from kptiprof.analysis.nodes.names import node_set
 from kptiprof.analysis.readers import BenchmarkResult, Metric, read_file, run_results
 from kptiprof.analysis.readers.model import Parameters
 from kptiprof.analysis.state import HostState
@@ -19,6 +18,7 @@ from kptiprof.analysis.throughput import WALL_TIME
 from kptiprof.analysis.trend.commands import parse_launch, without_job_numbers
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import SUFFIX, Recording, read_recording
+from kptiprof.tracer.recording.nodes import node_set
 
 UNKNOWN_TOOL = "command"
 FILE_NAME, FILE_TIME = "file name", "file time"

@@ -190,7 +190,8 @@ def _print_paths(console: Console, ledger: PhaseLedger, most: int, loss: PhaseLo
         even = " beyond the even change" if ledger.diffuse and ledger.diffuse.significant else ""
         heading(console, f"No call path {verb} measurably{even}.")
         return
-    heading(console, f"Call paths that {verb} most: {scale.unit} per {ledger.unit}")
+    measures = f"{scale.unit} per {ledger.unit}, and points of throughput lost"
+    heading(console, f"Call paths that {verb} most: {measures}")
     rows = [_path_cells(path, scale, loss) for path in moved[:most]]
     titles = ("extra", "95% interval", "", "points", "bucket")
     used = sum(max(map(len, column)) + 2 for column in zip(titles, *rows, strict=True))

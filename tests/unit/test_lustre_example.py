@@ -1,11 +1,13 @@
 """The real Lustre recordings in examples/lustre, and what their walk-through says of them."""
 
+import re
 from functools import cache
 
 import pytest
 
 from kptiprof.analysis.comparison import compare
 from kptiprof.analysis.flame.colours import layer_colours
+from kptiprof.analysis.html.charts.runs import box_plots, comparison_panels
 from kptiprof.analysis.sides import load_side
 from kptiprof.analysis.terminal import make_console
 from kptiprof.analysis.tiers.crosscheck import check_counters
@@ -47,9 +49,15 @@ def test_tiers_add_up_to_the_ledger(benchmark):
         assert in_tiers_ns == pytest.approx(sum(bucket.extra_ns for bucket in ledger.buckets))
 
 
+def test_the_runs_axis_has_round_figures():
+    svg = box_plots(comparison_panels(compared("ior")), "").svg
+    assert {"10", "20", "100", "200"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
+
+
 def test_small_transfers_lose_on_the_client_and_kpti_is_suspected():
     verdict = compared("ior").verdict
     assert (verdict.phase, verdict.tier, verdict.suspects) == ("read", None, ["pti"])
+    assert "no ledger" not in verdict.text
     assert "the smaller part is where its cost lands" in verdict.text
     assert phase("ior", "write").diffuse.significant
     assert all(phase("ior", name).bucket("entry-exit").significant for name in ("read", "write"))

@@ -1,5 +1,7 @@
 """What the verdict may and may not claim."""
 
+import re
+
 import pytest
 
 from kptiprof.analysis.comparison import compare
@@ -97,6 +99,17 @@ def test_one_run_a_side_is_provisional():
 def test_a_loss_that_the_traced_runs_lack_is_not_placed():
     found = verdict(simulate(plus({"read:return": 50}), plain_ns=500, host=PTI, seed=1))
     assert (found.place, found.mitigations) == (None, [])
+
+
+def test_shares_say_so_when_they_are_of_more_than_the_measured_loss():
+    text = verdict(simulate(SLOW_EXIT, plain_ns=-150, noise=0.001, host=PTI, seed=1)).text
+    assert re.search(r"The extra 3[45]\d ns per op shows as [45]\d\d ns in the traced runs", text)
+
+
+def test_the_whole_runs_ledger_does_not_pass_for_a_phases():
+    in_one_slice = verdict(simulate(SLOW_EXIT, host=PTI, seed=1))
+    assert in_one_slice.phase == "whole run"
+    assert "The phase read has no ledger, so this is the whole run's." in in_one_slice.text
 
 
 def test_waiting_hides_cpu_cost_which_is_shown_anyway():

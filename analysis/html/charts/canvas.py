@@ -11,11 +11,12 @@ from typing import Any
 
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from kptiprof.analysis.html.blocks import Figure
-from kptiprof.analysis.text import printable
+from kptiprof.analysis.text import printable, scaled_unit
 
 # Okabe and Ito's colours. Marks of different meaning also differ in shape, dash or hatching.
 BLUE, ORANGE, VERMILION, SKY, GREEN = "#0072b2", "#e69f00", "#d55e00", "#56b4e9", "#009e73"
@@ -74,6 +75,16 @@ def label(text: str, width: int = 40, lines: int = 1) -> str:
 
 def ticks_as(text: Callable[[float], str]) -> FuncFormatter:
     return FuncFormatter(lambda value, _position: text(value))
+
+
+def quantity_ticks(axis: Axis, unit: str, most: int) -> None:
+    """Round in the unit that is shown, as a round number of bytes is not in MiB. Draw first."""
+    low, high = axis.get_view_interval()
+    name, size = scaled_unit(max(abs(low), abs(high)), unit)
+    ticks = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low / size, high / size)
+    ticks = [tick for tick in ticks if low <= tick * size <= high]
+    texts = [label(f"{tick:,.10g} {name}", 20) for tick in ticks]
+    axis.set_ticks([tick * size for tick in ticks], texts)
 
 
 def rows_from_the_top(axes: Axes, names: Sequence[str]) -> None:

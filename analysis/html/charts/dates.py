@@ -8,7 +8,6 @@ from matplotlib.figure import Figure as Canvas
 from kptiprof.analysis.html.blocks import Figure
 from kptiprof.analysis.html.charts import canvas
 from kptiprof.analysis.html.charts.canvas import BLUE, GREY, INK, PALE, VERMILION, chart
-from kptiprof.analysis.text import quantity
 from kptiprof.analysis.trend.dates import Series
 
 
@@ -37,9 +36,7 @@ def by_date(series: Series) -> Figure | None:
         locator = AutoDateLocator(tz=UTC)
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC))
-        axes.yaxis.set_major_formatter(
-            canvas.ticks_as(lambda value: canvas.label(quantity(value, metric.unit), 20))
-        )
+        canvas.quantity_ticks(axes.yaxis, metric.unit, 6)
         figure.legend(loc="outside right upper", fontsize=8.5)
 
     better = "Higher" if metric.higher_is_better else "Lower"

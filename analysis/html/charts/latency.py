@@ -83,7 +83,7 @@ def _chart(sides: list[dict[str, Histogram]], about: str) -> Figure | None:
 
     caption = (
         f"{about} Those whose typical calls add up to most time are drawn. Bins double "
-        "in width, n is calls per traced run, and the probes' own cost is not taken out."
+        "in width, n estimates the calls per traced run, and the probes' own cost is not taken out."
     )
     return chart("latency", caption, 2.1 * math.ceil(len(names) / _COLUMNS), draw)
 

@@ -8,14 +8,12 @@ from statistics import fmean
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import MaxNLocator
 
 from kptiprof.analysis.comparison import Comparison
 from kptiprof.analysis.html.blocks import Figure
 from kptiprof.analysis.html.charts import canvas
 from kptiprof.analysis.html.charts.canvas import GREY, INK, SIDE_COLOURS, SIDES, chart
 from kptiprof.analysis.sides import RunRecord, by_boot
-from kptiprof.analysis.text import quantity
 from kptiprof.analysis.throughput import figures_of, timing_runs
 
 _MOST_PANELS = 24
@@ -92,7 +90,4 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.plot(fmean(values), row, "D", color=INK, markerfacecolor="none", markersize=7)
     canvas.rows_from_the_top(axes, [canvas.label(name, 24) for name in panel.values])
     axes.set_title(canvas.label(panel.title, 55))
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.xaxis.set_major_formatter(
-        canvas.ticks_as(lambda value: canvas.label(quantity(value, panel.unit), 16))
-    )
+    canvas.quantity_ticks(axes.xaxis, panel.unit, 5)
