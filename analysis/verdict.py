@@ -76,7 +76,8 @@ def reach_verdict(
 
     lost = moved[0].loss_pct > 0
     places, where = locate(ledger, lost) if ledger else ([], "")
-    if places and ledger and moved[0].phase not in (None, ledger.name):
+    has_phases = sum(phase.name != WHOLE_RUN for phase in phases) > 1
+    if places and ledger and has_phases and moved[0].phase not in (None, ledger.name):
         where = f"The phase {moved[0].phase} has no ledger, so this is the whole run's. {where}"
     tier, in_tier = explaining_tier(ledger.by_tier if ledger and places else None, lost)
     provisional |= bool(ledger and ledger.provisional)

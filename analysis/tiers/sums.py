@@ -23,7 +23,7 @@ def run_table(record: RunRecord, name: str) -> pd.DataFrame:
 
 def grouped(rows: pd.DataFrame, keys: Sequence[str]) -> tuple[Positions, list[tuple[Any, ...]]]:
     """Each row's group, and each group's keys. On small tables `groupby` takes far longer."""
-    codes, values = zip(*(pd.factorize(rows[name].array) for name in keys), strict=True)
+    codes, values = zip(*(pd.factorize(rows[name].values) for name in keys), strict=True)
     groups, examples = groups_of(*codes)
     own = (np.asarray(each)[at[examples]].tolist() for at, each in zip(codes, values, strict=True))
     return groups, list(zip(*own, strict=True))

@@ -1,6 +1,7 @@
 """The real Lustre recordings in examples/lustre, and what their walk-through says of them."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -12,6 +13,7 @@ from kptiprof.analysis.sides import load_side
 from kptiprof.analysis.terminal import make_console
 from kptiprof.analysis.tiers.crosscheck import check_counters
 from kptiprof.analysis.tiers.places import places_of
+from kptiprof.analysis.verdict import reach_verdict
 from kptiprof.analysis.views.tiers import print_tier_changes
 from tests.support import EXAMPLES
 
@@ -61,6 +63,13 @@ def test_small_transfers_lose_on_the_client_and_kpti_is_suspected():
     assert "the smaller part is where its cost lands" in verdict.text
     assert phase("ior", "write").diffuse.significant
     assert all(phase("ior", name).bucket("entry-exit").significant for name in ("read", "write"))
+
+
+def test_the_whole_runs_ledger_does_not_pass_for_that_of_a_phase():
+    result = compared("ior")
+    phases = [replace(each, buckets=[]) if each.name == "read" else each for each in result.phases]
+    verdict = reach_verdict(result.base, result.new, result.throughput, [], phases)
+    assert "The phase read has no ledger, so this is the whole run's." in verdict.text
 
 
 def test_stray_rpcs_and_empty_parts_are_not_shown(capsys):

@@ -106,12 +106,6 @@ def test_shares_say_so_when_they_are_of_more_than_the_measured_loss():
     assert re.search(r"The extra 3[45]\d ns per op shows as [45]\d\d ns in the traced runs", text)
 
 
-def test_the_whole_runs_ledger_does_not_pass_for_a_phases():
-    in_one_slice = verdict(simulate(SLOW_EXIT, host=PTI, seed=1))
-    assert in_one_slice.phase == "whole run"
-    assert "The phase read has no ledger, so this is the whole run's." in in_one_slice.text
-
-
 def test_waiting_hides_cpu_cost_which_is_shown_anyway():
     def on_a_disk(thread, wait_ns):
         return Thread(thread.cpu, waits={"read:io_schedule": wait_ns})
