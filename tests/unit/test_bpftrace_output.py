@@ -28,6 +28,7 @@ def printed(stacks):
         "kernel": {f"7,{stack}": 1 for stack in stacks},
     }
     lines = [{"type": "printf", "data": "kptiprof-bpftrace 1 x86_64 2 7 -\n"}]
+    lines += [{"type": "helper_error", "helper": "map_delete_elem", "retcode": -2}]
     lines += [{"type": "map", "data": {f"@{name}": value}} for name, value in maps.items()]
     return [json.dumps(line) for line in lines]
 
@@ -77,3 +78,11 @@ def test_its_limit_on_keys_passes_through_sudo_where_that_is_allowed(monkeypatch
     monkeypatch.setattr(child, "privileged_command", command)
     monkeypatch.setattr(child, "find_program", lambda name: f"/opt/{name}")
     assert child.runner_for("bpftrace", {"KEYS": "9"}) == ["sudo", "-n", "--", *words]
+
+
+def test_a_refusal_gives_its_cause_and_not_the_warnings():
+    warning = b"WARNING: couldn't set RLIMIT_MEMLOCK for bpftrace\n"
+    unmounted = bpftrace._refusal(warning + b"ERROR: tracepoint not found: sched:sched_switch", 1)
+    assert "mount -t tracefs" in unmounted.cure
+    assert "MEMLOCK" not in bpftrace._refusal(warning + b"ERROR: syntax error", 1).cure
+    assert "status -11" in bpftrace._refusal(warning, -11).problem

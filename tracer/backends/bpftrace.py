@@ -1,6 +1,7 @@
 """The bpftrace back end: runs the script that `kptiprof probes --emit bpftrace` would write."""
 
 import os
+import re
 import sys
 import tempfile
 import time
@@ -59,8 +60,8 @@ class BpftraceTracer:
             self._child = Child([*runner, *command], key_limit(self._keys))
             # BEGIN's line is printed only once every probe is attached.
             if not self._child.await_line(lambda line, _: line.startswith(b'{"type": "printf"')):
-                self._child.end()
-                raise _refusal(self._child.said)
+                status = self._child.end()
+                raise _refusal(self._child.said, status)
         self.ready = stream.Ready(
             stream.STREAM_VERSION,
             "cpu-clock",
@@ -111,7 +112,15 @@ def _threads_of(pid: int) -> list[int]:
     return [int(task.name) for task in Path(f"/proc/{pid}/task").glob("[0-9]*")]
 
 
-def _refusal(output: bytes) -> KptiprofError:
+def _refusal(output: bytes, status: int) -> KptiprofError:
     if b"as the root user" in output:
         return KptiprofError("bpftrace runs only as root.", "Run `sudo -v` and try again.")
-    return KptiprofError("bpftrace could not attach its probes.", last_words(output))
+    if b"tracepoint not found" in output:
+        return KptiprofError(
+            "bpftrace cannot find the kernel's tracepoints.",
+            "As root: mount -t tracefs tracefs /sys/kernel/tracing",
+        )
+    errors = re.sub(rb"(?m)^WARNING: .*", b"", output)
+    return KptiprofError(
+        f"bpftrace ended with status {status} before its probes attached.", last_words(errors)
+    )

@@ -37,7 +37,7 @@ _USUAL_KEYS = 4096  # where the script's own limit did not reach bpftrace
 
 class _Line(msgspec.Struct):
     type: str
-    data: Any
+    data: Any = None  # a helper's error has none
 
 
 class BpftraceOutput:

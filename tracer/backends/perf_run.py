@@ -133,7 +133,8 @@ class PerfRun:
 
     def _sample(self, thread: _Thread, record: Record, now_ns: int) -> None:
         user, kernel = record.split()
-        self.event = record.event
+        # Without cycles, a newer perf falls back to this name for the same timer.
+        self.event = record.event.replace("task-clock", "cpu-clock")
         thread.has_user_side |= bool(user)
         names = tuple(Frame(0, frame.name, frame.object, True) for frame in kernel)
         self._samples[self._slice_at(now_ns), thread.id, tuple(user[-1:]), names] += 1
