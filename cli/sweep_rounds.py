@@ -13,7 +13,7 @@ from kptiprof.analysis.sweep.checks import why_ineffective
 from kptiprof.analysis.sweep.results import state_side
 from kptiprof.cli.output import tell
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.guests import Guest
+from kptiprof.tracer.guests import Guest, GuestStuck
 from kptiprof.tracer.recording.sweep_folder import Reboot, State, Sweep, round_path, write_sweep
 from kptiprof.tracer.runs import Plan
 from kptiprof.tracer.session import record
@@ -48,8 +48,15 @@ class Rounds:
             return self._run_this_boot()
         if self.guest is None and self._steps():
             self._warm_up()
+        stuck = None
         while steps := self._steps():
-            self._record(*steps[0])
+            try:
+                self._record(*steps[0])
+            except GuestStuck:
+                if stuck == steps[0]:
+                    raise
+                stuck = steps[0]
+                tell("a CPU of the guest got stuck, so this round starts again")
         return True
 
     def _steps(self) -> list[tuple[int, State]]:

@@ -12,11 +12,16 @@ from kptiprof.analysis.sweep.additivity import Additivity
 from kptiprof.analysis.sweep.results import StateResult, SweepResult
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, listed, percent, quantity
-from kptiprof.analysis.views.parts import TimeScale, describe_runs, short_path
+from kptiprof.analysis.views.parts import (
+    WITHIN_NOISE,
+    TimeScale,
+    describe_runs,
+    noise_mark,
+    short_path,
+)
 
 _WAYS = {"task": "per task", "guest": "in guests", "machine": "by reboots"}
 _MOST_FIGURES = 4
-_NOISE = "~"
 
 
 def summary(result: SweepResult) -> str:
@@ -75,10 +80,6 @@ def print_sweep(console: Console, result: SweepResult) -> None:
     print_notes(console, result.notes)
 
 
-def _mark(significant: bool | None) -> str:
-    return _NOISE if significant is False else ""
-
-
 def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: str) -> None:
     heading(console, f"Cost over {result.baseline.state.name}: {scale.unit} per {unit}")
     table = make_table("state", ">extra", ">95% interval", "", "lands in", "differs in")
@@ -89,7 +90,7 @@ def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: 
                 each.state.name,
                 scale(ledger.extra_ns, signed=True),
                 scale.interval(ledger.ci_ns) or "unknown",
-                _mark(ledger.significant),
+                noise_mark(ledger.significant),
                 each.comparison.verdict.place or "",
                 names_of(each.mechanisms) or "no mitigation",
             )
@@ -98,7 +99,7 @@ def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: 
     console.print(table)
     if result.additivity:
         console.print(plain(_sum_sentence(result.additivity)))
-    console.print(plain(f"{_NOISE} is within noise.", "dim"))
+    console.print(plain(f"{WITHIN_NOISE} is within noise.", "dim"))
 
 
 def _sum_sentence(sums: Additivity) -> str:
@@ -133,7 +134,7 @@ def _print_figures(console: Console, states: list[StateResult]) -> None:
                 quantity(row.new, row.unit),
                 "from zero" if row.change_pct is None else percent(row.change_pct),
                 " to ".join(map(percent, row.ci_pct)) if row.ci_pct else "unknown",
-                _mark(row.significant),
+                noise_mark(row.significant),
             )
     console.print(table)
 
@@ -149,7 +150,13 @@ def _print_paths(console: Console, states: list[StateResult], scale: TimeScale, 
     heading(console, f"Top call paths: {scale.unit} per {unit}")
     titles = ("state", ">extra", ">95% interval", "", "bucket")
     rows = [
-        (name, scale(p.extra_ns, True), scale.interval(p.ci_ns), _mark(p.significant), p.bucket)
+        (
+            name,
+            scale(p.extra_ns, True),
+            scale.interval(p.ci_ns),
+            noise_mark(p.significant),
+            p.bucket,
+        )
         for name, p in paths
     ]
     used = sum(max(map(len, column)) + 2 for column in zip(titles, *rows, strict=True))

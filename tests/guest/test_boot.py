@@ -8,6 +8,7 @@ printf %s "$1" > "$2/argument"
 echo changed > "$3"
 echo "$KPTIPROF_GUEST $(id -u) $(ls /sys/class/net) $(cat /run/from-setup)"
 grep -owm1 pti /proc/cpuinfo > /dev/stdout
+cat /proc/sys/kernel/softlockup_panic /proc/sys/kernel/watchdog_thresh
 modprobe nfsd && echo loaded > /dev/stderr
 sleep 1000 &
 exit 7
@@ -32,7 +33,7 @@ def test_a_command_runs_as_root_and_changes_only_writable_folders(
     )
 
     assert (result.status, result.stderr) == (7, "loaded\n")
-    assert result.stdout == f"{result.accelerator} 0 lo ready\npti\n"
+    assert result.stdout == f"{result.accelerator} 0 lo ready\npti\n1\n30\n"
     assert (output / "argument").read_text() == AWKWARD
     assert kept.read_text() == "original"
 

@@ -116,6 +116,7 @@ def test_a_command_that_cannot_be_quoted_is_refused(argv, env):
     ("mock_qemu", "error"),
     [
         ("echo 'Kernel panic - not syncing: x' >> console", guests.GuestPanic),
+        ("echo 'Kernel panic - not syncing: softlockup: hung' >> console", guests.GuestStuck),
         ("exec sleep 60", guests.GuestTimeout),
         ("exit 1", guests.GuestLost),
         ("echo setup 3 > outcome", guests.GuestSetupFailed),

@@ -1,5 +1,6 @@
 import csv
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -7,10 +8,11 @@ import pytest
 from kptiprof.analysis.sweep.additivity import choose_parts, contrast
 from kptiprof.analysis.sweep.results import load_sweep
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.guests import GuestStuck
 from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path
 from kptiprof.tracer.sweep.folder import open_sweep, pending
 from kptiprof.tracer.sweep.states import make_state, needs_boot, read_definitions
-from tests.sweeps import FLAWS, OFF, PTI, edited, make_sweep
+from tests.sweeps import FLAWS, OFF, PTI, edited, make_sweep, write_edited
 
 
 def states(names="", *custom):
@@ -208,3 +210,20 @@ def test_a_damaged_sweep_file_is_an_error(cli, tmp_path, text):
     (tmp_path / "sweep.json").write_text(text)
     outcome = cli("sweep", "--show", tmp_path)
     assert (outcome.status, "is damaged" in outcome.err) == (125, True)
+
+
+@pytest.mark.parametrize(("failures", "status"), [(1, 0), (2, 125)])
+def test_a_guest_that_gets_stuck_has_one_more_try(cli, tmp_path, monkeypatch, failures, status):
+    boots = itertools.count(1)
+
+    def record(guest, plan, _, path):
+        if next(boots) <= failures:
+            raise GuestStuck("Stuck.")
+        write_edited(path, plan.label, boot=0)
+
+    monkeypatch.setenv("KPTIPROF_ACCEL", "tcg")
+    monkeypatch.setattr("kptiprof.cli.sweep.check_guest", lambda _: None)
+    monkeypatch.setattr("kptiprof.cli.sweep_rounds.record_in_guest", record)
+    states = ["--state", "off=pti=off", "--state", "on=pti=on", "--rounds", "1"]
+    outcome = cli("sweep", "--vm", "6.1", "-o", tmp_path / "s", *states, "--", "true")
+    assert (outcome.status, outcome.err.count("starts again")) == (status, 1)

@@ -10,6 +10,7 @@ from kptiprof.tracer.guests.model import (
     GuestPanic,
     GuestResult,
     GuestSetupFailed,
+    GuestStuck,
     GuestTimeout,
     GuestUnavailable,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "GuestPanic",
     "GuestResult",
     "GuestSetupFailed",
+    "GuestStuck",
     "GuestTimeout",
     "GuestUnavailable",
     "check_guest",

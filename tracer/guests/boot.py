@@ -24,6 +24,7 @@ from kptiprof.tracer.guests.model import (
     GuestPanic,
     GuestResult,
     GuestSetupFailed,
+    GuestStuck,
     GuestTimeout,
 )
 
@@ -102,6 +103,11 @@ def read_outcome(
         raise GuestSetupFailed(
             f"The set-up script {guest.setup} ended with status {outcome[2]}.{evidence}",
             "Correct the script; the command was not run.",
+        )
+    if "not syncing: softlockup" in console:
+        raise GuestStuck(
+            f"A CPU of the guest was stuck for a minute.{evidence}",
+            "Try again. If it is emulated, give it one CPU.",
         )
     if panic := re.search(r"Kernel panic - not syncing: ([ -~]*)", console):
         raise GuestPanic(

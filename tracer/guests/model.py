@@ -69,6 +69,10 @@ class GuestPanic(GuestError):
     """The guest's kernel crashed."""
 
 
+class GuestStuck(GuestPanic):
+    """The guest's watchdog found a CPU stuck in the kernel."""
+
+
 class GuestTimeout(GuestError):
     """The guest was stopped at its time limit."""
 

@@ -18,6 +18,8 @@ DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem"}
 BARE_MACHINE = ("-machine", "q35,sata=off,smbus=off", "-nodefaults", "-display", "none")
 # A crash resets the guest, which ends QEMU. The crypto self-tests only slow the boot.
 BASE_PARAMETERS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "cryptomgr.notests")
+# So does a CPU that is stuck for a minute, which would otherwise last until the time limit.
+WATCHDOG_PARAMETERS = ("softlockup_panic=1", "watchdog_thresh=30")
 # A busy host makes emulated timers look broken. The kernel would then panic, or change to a
 # slower clock in the middle of a measurement.
 EMULATION_PARAMETERS = ("no_timer_check", "tsc=reliable")
@@ -86,7 +88,7 @@ def choose_accelerator(wanted: str) -> Accelerator:
 
 def kernel_command_line(guest: Guest, accelerator: Accelerator) -> str:
     timers = EMULATION_PARAMETERS if accelerator == "tcg" else ()
-    return " ".join([*BASE_PARAMETERS, *timers, *guest.parameters])
+    return " ".join([*BASE_PARAMETERS, *WATCHDOG_PARAMETERS, *timers, *guest.parameters])
 
 
 def qemu_command(guest: Guest, accelerator: Accelerator, shares: dict[str, Path]) -> list[str]:
