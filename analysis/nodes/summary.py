@@ -19,7 +19,7 @@ class NodeRow:
     spectre_v2: str | None
     microcode: str | None
     kernel: str | None
-    mitigations: list[str] | None
+    active: list[str] | None
     odd: bool
     traced_runs: int
     missed_runs: int
@@ -55,7 +55,7 @@ def describe_nodes(side: Side) -> Nodes:
                 spectre_v2=state.spectre_v2 if state else None,
                 microcode=state.microcode if state else None,
                 kernel=state.kernel if state else None,
-                mitigations=sorted(state.active) if state else None,
+                active=sorted(state.active) if state else None,
                 odd=name in odd_names,
                 traced_runs=traced[name],
                 missed_runs=missed[name],

@@ -166,6 +166,7 @@ def _verdict(
         provisional=provisional,
         place=places[0] if places else None,
         mitigations=cause.named,
+        only_likely=cause.only_likely,
         suspects=cause.suspects,
     )
 

@@ -107,10 +107,10 @@ def weights_of(*sides: Side) -> list[Weights]:
                 "Profile both on one event, and import both in one form; see `import --event`.",
             )
     records = [record for side in sides for record in side.runs]
-    profiles = {id(each): ProfileRows(each) for side in sides for each in side.recordings}
+    profiles = {each: ProfileRows(each) for side in sides for each in side.recordings}
     if has_too_many(map(len, profiles.values()), records):
         merge_light_callees(list(profiles.values()))
-    owns = [[profiles[id(each)] for each in side.recordings] for side in sides]
+    owns = [[profiles[each] for each in side.recordings] for side in sides]
     parts = [[run for each in own for run in each.runs()] for own in owns]
     merged = sum(each.merged for each in profiles.values())
     for side, runs in zip(sides, parts, strict=True):

@@ -35,8 +35,8 @@ def print_nodes(console: Console, nodes: Nodes) -> None:
 
 def _node_cells(row: NodeRow) -> tuple[str, ...]:
     running = "unknown"
-    if row.mitigations is not None:
-        running = names_of([key for key in MECHANISMS if key in row.mitigations]) or "none"
+    if row.active is not None:
+        running = names_of([key for key in MECHANISMS if key in row.active]) or "none"
     mark = "MISSING" if row.missed_runs else "ODD" if row.odd else ""
     if not row.roles:
         return "controller", "", "", "", mark

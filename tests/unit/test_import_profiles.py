@@ -83,6 +83,7 @@ def test_diff_names_kpti_from_profiles_and_states(cli, imported, tmp_path):
         sides.append(imported(name, *texts, options=["--state", tmp_path / "state"]))
     diff = cli("diff", *sides, "--json").json
     assert (diff["verdict"]["place"], diff["verdict"]["mitigations"]) == ("entry-exit", ["pti"])
+    assert diff["verdict"]["only_likely"]
     assert buckets(diff, "significant") == {"entry-exit": True, "kernel": False, "user": False}
     assert "+300 ms" in cli("diff", *sides).out
     assert api.diff(*sides)["buckets"]["extra"].sum() == 300e6
