@@ -102,6 +102,8 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
         /* A signal can keep a task runnable with no wake-up. */
         if (next->state == STATE_BLOCKED)
             end_wait(next, cpu->slot, now);
+        else if (next->state == STATE_RUNNING)
+            count_loss(LOSS_SWITCHES); /* it was not seen to leave its CPU */
         enter_state(next, STATE_RUNNING, now);
     }
     return 0;

@@ -7,6 +7,7 @@
 
 #include "arch.h"
 #include "stream.h"
+#include "memory.h"
 
 static const struct syscall {
     const char *name;
@@ -23,7 +24,7 @@ static const struct syscall *syscall_of(unsigned call)
     static const struct syscall *by_call[MAX_CALLS];
     static bool indexed;
 
-    for (size_t i = 0; !indexed && i < sizeof(syscalls) / sizeof(*syscalls); i++)
+    for (size_t i = 0; !indexed && i < COUNT(syscalls); i++)
         for (int abi = 0; abi < 2; abi++)
             if (syscalls[i].numbers[abi] >= 0)
                 by_call[abi * CALLS_PER_ABI + syscalls[i].numbers[abi]] = &syscalls[i];

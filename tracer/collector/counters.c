@@ -5,6 +5,7 @@
 
 #include "functions.h"
 #include "stream.h"
+#include "memory.h"
 
 /* Lustre has been moving its files from /proc to debugfs. The list is fixed, since the collector
  * must not read just any file on behalf of a user who lacks its privilege. */
@@ -39,7 +40,7 @@ static void stream_file(const char *when, const char *path)
 
 void counters_stream(unsigned protocols, const char *when)
 {
-    for (size_t i = 0; i < sizeof(sources) / sizeof(*sources); i++) {
+    for (size_t i = 0; i < COUNT(sources); i++) {
         glob_t found = {};
 
         if (protocols & 1u << sources[i].protocol &&

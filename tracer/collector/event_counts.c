@@ -8,6 +8,7 @@
 
 #include "clock.h"
 #include "stream.h"
+#include "memory.h"
 
 #define READ_MISSES(cache)                                                                         \
     ((cache) | PERF_COUNT_HW_CACHE_OP_READ << 8 | PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
@@ -27,7 +28,7 @@ static const struct {
     {"context-switches", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES},
     {"cpu-migrations", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS},
 };
-#define EVENTS (sizeof(events) / sizeof(*events))
+#define EVENTS COUNT(events)
 
 enum mode {
     MODE_USER,

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #include "module_types.h"
-#include "stream.h"
+#include "memory.h"
+#include "losses.h"
 
 struct attachment {
     int program, link;
@@ -95,6 +96,6 @@ uint64_t fentry_skipped_runs(void)
     uint64_t skipped = 0;
 
     for (size_t i = 0; i < attached_count; i++)
-        skipped += probes_skipped_runs(attached[i].program);
+        skipped += losses_skipped_runs(attached[i].program);
     return skipped;
 }

@@ -18,6 +18,7 @@
 #include "rpc_hooks.h"
 #include "stream.h"
 #include "table.h"
+#include "memory.h"
 
 #define SHORTEST_TURN_NS 200000000ULL
 /* A turn lasts this many times as long as it takes to pass it. Sampling gets two. */
@@ -118,7 +119,7 @@ static const char *attach_kprobe(struct function_probes *functions, struct site 
     static const int offsets[] = {KPROBE_OFFSETS};
     int error;
 
-    for (size_t i = 0; i < sizeof(offsets) / sizeof(*offsets); i++) {
+    for (size_t i = 0; i < COUNT(offsets); i++) {
         uint64_t address = site->address + offsets[i];
 
         if (bpf_map_update_elem(probes_map(functions->probes, "points"), &address, &site->point,

@@ -5,6 +5,7 @@
 #include "calls.h"
 #include "stream.h"
 #include "threads.h"
+#include "drain.h"
 
 struct rows {
     const struct points *points;
@@ -114,7 +115,7 @@ void function_rows_stream_slice(const struct points *points, struct probes *prob
 {
     struct rows rows = {points, slice};
 
-    probes_drain(probes, "functions", slice % 2, stream_function, &rows);
-    probes_drain(probes, "rpcs", slice % 2, stream_rpcs, &rows);
-    probes_drain(probes, "rpc_samples", slice % 2, stream_one_rpc, &rows);
+    drain_map(probes, "functions", slice % 2, stream_function, &rows);
+    drain_map(probes, "rpcs", slice % 2, stream_rpcs, &rows);
+    drain_map(probes, "rpc_samples", slice % 2, stream_one_rpc, &rows);
 }

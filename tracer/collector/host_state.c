@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "stream.h"
+#include "memory.h"
 
 #define CPU "/sys/devices/system/cpu/"
 
@@ -77,7 +78,7 @@ void host_state_stream(const char *when)
     snprintf(text, sizeof(text), "%s\n%s\n%s\n%s\n%s", system.sysname, system.nodename,
              system.release, system.version, system.machine);
     stream_pair("uname", text);
-    for (size_t i = 0; i < sizeof(patterns) / sizeof(*patterns); i++) {
+    for (size_t i = 0; i < COUNT(patterns); i++) {
         glob_t found = {};
 
         if (!glob(patterns[i], GLOB_BRACE, NULL, &found))

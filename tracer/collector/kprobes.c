@@ -16,6 +16,7 @@
 #include "clock.h"
 #include "stream.h"
 #include "table.h"
+#include "memory.h"
 
 #define PREFIX "kptiprof_"
 /* The kernel's default is about two per CPU, and every sleeping caller holds one. */
@@ -99,7 +100,7 @@ const char *kprobes_open(bool share_events)
     static const char *const places[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
     const char *refusal = "no-tracefs";
 
-    for (size_t i = 0; i < sizeof(places) / sizeof(*places) && tracefs.folder < 0; i++) {
+    for (size_t i = 0; i < COUNT(places) && tracefs.folder < 0; i++) {
         int folder = open(places[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
 
         if (folder < 0)

@@ -20,6 +20,7 @@
 #include "serve.h"
 #include "stream.h"
 #include "windows.h"
+#include "losses.h"
 
 #define NS_PER_MS 1000000ULL
 /* Slices lengthen as a run goes on, up to what the maps are sized for. */
@@ -193,7 +194,7 @@ static void drain(struct session *session, unsigned slice)
     sampler_read_news(&session->sampler, &session->profile.mappings);
     profile_stream_slice(&session->profile, &session->probes, slice % 2, slice);
     function_probes_stream_slice(&session->functions, slice);
-    probes_stream_losses(&session->probes);
+    losses_stream(&session->probes);
     stream_loss("mappings", session->sampler.lost_news);
     stream_loss("cpu_changes", session->sampler.cpu_changes);
     stream_loss("rows", session->profile.rows_without_thread);

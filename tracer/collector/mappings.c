@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "stream.h"
+#include "memory.h"
 
 #define SLICES_KEPT_AFTER_EXIT 3
 
@@ -157,15 +158,12 @@ static const struct mapping *mapping_at(const struct process *process, uint64_t 
 
 static unsigned object_id(struct mappings *mappings, const char *path)
 {
-    uint64_t hash = 0;
-    unsigned id;
+    uint64_t hash = hash_text(path);
+    unsigned id = table_get(&mappings->object_ids, hash);
 
-    for (const char *letter = path; *letter; letter++)
-        hash = hash_step(hash, *letter);
-    id = table_get(&mappings->object_ids, hash | 1);
     if (!id) {
         id = mappings->object_ids.count + 1;
-        table_set(&mappings->object_ids, hash | 1, id);
+        table_set(&mappings->object_ids, hash, id);
         stream_begin("object");
         stream_number(id);
         stream_text(path);

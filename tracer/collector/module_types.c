@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "stream.h"
+#include "memory.h"
 
 static int handle_of(const char *module)
 {

@@ -9,6 +9,7 @@
 #include "event_counts.h"
 #include "functions.h"
 #include "task_mitigations.h"
+#include "memory.h"
 
 static const char usage[] =
     "usage: kptiprof-collector TARGET... [OPTION...] > capture\n"
@@ -64,7 +65,7 @@ static unsigned fast_path_named(const char *name)
     static const char *const names[] = {"task-btf", "mmap",    "batch",        "cycles",
                                         "fentry",   "kprobes", "shared-events"};
 
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+    for (size_t i = 0; i < COUNT(names); i++)
         if (!strcmp(name, names[i]))
             return 1u << i;
     refuse("unknown feature: ", name);

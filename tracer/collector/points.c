@@ -7,6 +7,7 @@
 
 #include "stream.h"
 #include "table.h"
+#include "memory.h"
 
 #define LONGEST_NAME 512
 /* Kept free for hooks and canaries. */
@@ -168,15 +169,6 @@ struct site *points_add_exact(struct points *points, const struct symbols *symbo
                 return site_of(points, symbols, &symbols->sorted[i], MAX_POINTS);
     }
     return NULL;
-}
-
-static uint64_t hash_text(const char *text)
-{
-    uint64_t hash = 0;
-
-    while (*text)
-        hash = hash * 131 + *text++;
-    return hash | 1ULL << 63;
 }
 
 void points_find_twins(struct points *points, const struct symbols *symbols)

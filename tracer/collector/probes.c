@@ -15,8 +15,8 @@
 #include "functions.h"
 #include "job.h"
 #include "stream.h"
+#include "memory.h"
 
-#define DRAIN_BATCH 256
 #define RPC_SAMPLES_PER_SLICE 256
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -55,7 +55,7 @@ static struct bpf_map *map_named(const struct probes *probes, const char *name)
     return map;
 }
 
-static struct bpf_map *map_of_pair(const struct probes *probes, const char *pair,
+struct bpf_map *probes_map_of_pair(const struct probes *probes, const char *pair,
                                    unsigned generation)
 {
     char name[32];
@@ -91,9 +91,9 @@ static void size_maps(const struct probes *probes, const struct options *options
     unsigned stacks = options->map_entries ?: MIN(MAX(per_second, 4096), 32768);
 
     for (unsigned generation = 0; generation < 2; generation++) {
-        bpf_map__set_max_entries(map_of_pair(probes, "samples", generation), rows);
-        bpf_map__set_max_entries(map_of_pair(probes, "waits", generation), rows);
-        bpf_map__set_max_entries(map_of_pair(probes, "stacks", generation), stacks);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "samples", generation), rows);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "waits", generation), rows);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "stacks", generation), stacks);
     }
     if (probes->can_mmap)
         bpf_map__set_map_flags(map_named(probes, "threads"), BPF_F_MMAPABLE);
@@ -119,7 +119,7 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     unsigned rows = options->map_entries ?: MIN(2048 * (1 + probes->possible_cpus), 65536);
     bool rpcs = options->protocols && probes->programs & PROGRAMS_KPROBE;
 
-    for (size_t i = 0; i < sizeof(programs) / sizeof(*programs); i++)
+    for (size_t i = 0; i < COUNT(programs); i++)
         load_if(probes, programs[i].name, probes->programs & programs[i].needed_for);
     if (!probes->programs)
         return;
@@ -128,9 +128,9 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? 2 * tasks : 1);
     bpf_map__set_max_entries(map_named(probes, "arrivals"), rpcs ? 8 * tasks : 1);
     for (unsigned generation = 0; generation < 2; generation++) {
-        bpf_map__set_max_entries(map_of_pair(probes, "functions", generation), rows);
-        bpf_map__set_max_entries(map_of_pair(probes, "rpcs", generation), rpcs ? rows : 1);
-        bpf_map__set_max_entries(map_of_pair(probes, "rpc_samples", generation),
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "functions", generation), rows);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "rpcs", generation), rpcs ? rows : 1);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "rpc_samples", generation),
                                  rpcs ? RPC_SAMPLES_PER_SLICE : 1);
     }
 }
@@ -247,7 +247,7 @@ void probes_attach(struct probes *probes)
     static const char *const order[] = {"on_switch",   "on_wakeup",    "on_new_task", "on_rename",
                                         "on_sys_exit", "on_sys_enter", "on_exec"};
 
-    for (size_t i = 0; i < sizeof(order) / sizeof(*order); i++)
+    for (size_t i = 0; i < COUNT(order); i++)
         if (probes_program(probes, order[i]) >= 0)
             probes_attach_one(probes, order[i]);
 }
@@ -267,120 +267,4 @@ void probes_add_root(const struct probes *probes, pid_t pid, uid_t owner)
 {
     if (bpf_map_update_elem(probes_map(probes, "roots"), &pid, &owner, BPF_ANY))
         fail("map", errno, "roots");
-}
-
-struct drain {
-    int map;
-    size_t key_size, value_size;
-    char *keys, *values;
-    entry_visitor *visit;
-    void *context;
-};
-
-static bool drain_in_batches(const struct drain *drain)
-{
-    __u64 position;
-    int error = 0;
-
-    for (void *from = NULL; !error; from = &position) {
-        __u32 count = DRAIN_BATCH;
-
-        error = bpf_map_lookup_and_delete_batch(drain->map, from, &position, drain->keys,
-                                                drain->values, &count, NULL);
-        if (error && error != -ENOENT)
-            return false;
-        for (__u32 i = 0; i < count; i++)
-            drain->visit(drain->context, drain->keys + i * drain->key_size,
-                         drain->values + i * drain->value_size);
-    }
-    return true;
-}
-
-static void drain_one_by_one(const struct drain *drain)
-{
-    char *key = drain->keys, *next = drain->keys + drain->key_size;
-    bool more = !bpf_map_get_next_key(drain->map, NULL, next);
-
-    while (more) {
-        memcpy(key, next, drain->key_size);
-        more = !bpf_map_get_next_key(drain->map, key, next);
-        if (!bpf_map_lookup_elem(drain->map, key, drain->values))
-            drain->visit(drain->context, key, drain->values);
-        bpf_map_delete_elem(drain->map, key);
-    }
-}
-
-void probes_drain(struct probes *probes, const char *pair, unsigned generation,
-                  entry_visitor *visit, void *context)
-{
-    struct bpf_map *map = map_of_pair(probes, pair, generation);
-    struct drain drain = {
-        .map = bpf_map__fd(map),
-        .key_size = bpf_map__key_size(map),
-        .value_size = bpf_map__value_size(map),
-        .keys = reallocate(NULL, DRAIN_BATCH, bpf_map__key_size(map)),
-        .values = reallocate(NULL, DRAIN_BATCH, bpf_map__value_size(map)),
-        .visit = visit,
-        .context = context,
-    };
-
-    if (probes->can_batch && !drain_in_batches(&drain)) {
-        probes->can_batch = false;
-        stream_fallback("batch");
-    }
-    if (!probes->can_batch)
-        drain_one_by_one(&drain);
-    free(drain.keys);
-    free(drain.values);
-}
-
-uint64_t probes_skipped_runs(int program)
-{
-    struct bpf_prog_info info = {};
-    __u32 size = sizeof(info);
-
-    return program < 0 || bpf_obj_get_info_by_fd(program, &info, &size) ? 0 : info.recursion_misses;
-}
-
-static __u64 skipped_runs(const struct probes *probes)
-{
-    struct bpf_program *program;
-    __u64 skipped = 0;
-
-    bpf_object__for_each_program(program, probes->object)
-    {
-        skipped += probes_skipped_runs(bpf_program__fd(program));
-    }
-    return skipped;
-}
-
-void probes_stream_losses(const struct probes *probes)
-{
-    static const char *const names[LOSS_KINDS] = {
-        [LOSS_THREADS] = "threads",
-        [LOSS_SAMPLES] = "samples",
-        [LOSS_WAITS] = "waits",
-        [LOSS_STACKS] = "stacks",
-        [LOSS_CUT_STACKS] = "cut_stacks",
-        [LOSS_SYSCALL_EXITS] = "syscall_exits",
-        [LOSS_SWITCHES] = "switches",
-        [LOSS_FUNCTION_CALLS] = "function_calls",
-        [LOSS_FUNCTION_RETURNS] = "function_returns",
-        [LOSS_DEEP_CALLS] = "deep_calls",
-        [LOSS_RPCS] = "rpcs",
-        [LOSS_RPC_MESSAGES] = "rpc_messages",
-    };
-    __u64 *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
-
-    for (__u32 kind = 0; kind < (probes->programs ? LOSS_KINDS : LOSS_FUNCTION_CALLS); kind++) {
-        __u64 total = 0;
-
-        if (bpf_map_lookup_elem(probes_map(probes, "losses"), &kind, per_cpu))
-            fail("map", errno, "losses");
-        for (int cpu = 0; cpu < probes->possible_cpus; cpu++)
-            total += per_cpu[cpu];
-        stream_loss(names[kind], total);
-    }
-    stream_loss("probe_runs", skipped_runs(probes));
-    free(per_cpu);
 }

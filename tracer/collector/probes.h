@@ -25,8 +25,6 @@ struct probes {
     bool can_batch;
 };
 
-typedef void entry_visitor(void *context, const void *key, const void *value);
-
 /* Fails if BPF is out of reach. Comes first, so that a lack of privilege is reported as that. */
 void probes_check_access(const struct options *options);
 void probes_load(struct probes *probes, const struct options *options, unsigned programs);
@@ -37,10 +35,6 @@ void probes_detach(struct probes *probes);
 /* With an `owner` other than 0, it counts only while it is that user's: a pid can be used again. */
 void probes_add_root(const struct probes *probes, pid_t pid, uid_t owner);
 int probes_map(const struct probes *probes, const char *name);
+struct bpf_map *probes_map_of_pair(const struct probes *probes, const char *pair,
+                                   unsigned generation);
 int probes_program(const struct probes *probes, const char *name);
-/* Visits and deletes every entry of the map `pair`_`generation`. */
-void probes_drain(struct probes *probes, const char *pair, unsigned generation,
-                  entry_visitor *visit, void *context);
-/* The kernel skips a program that is already running on the same CPU (counted since 5.12). */
-uint64_t probes_skipped_runs(int program);
-void probes_stream_losses(const struct probes *probes);

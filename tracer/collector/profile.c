@@ -2,6 +2,7 @@
 
 #include "calls.h"
 #include "stream.h"
+#include "drain.h"
 
 /* Past this, stacks are announced again under new ids, so that memory stays flat. */
 #define MOST_REMEMBERED_STACKS 200000
@@ -92,9 +93,9 @@ void profile_stream_slice(struct profile *profile, struct probes *probes, unsign
 {
     profile->slice = slice;
     symbols_refresh(&profile->symbols);
-    probes_drain(probes, "stacks", generation, add_stack, profile);
-    probes_drain(probes, "samples", generation, stream_sample, profile);
-    probes_drain(probes, "waits", generation, stream_wait, profile);
+    drain_map(probes, "stacks", generation, add_stack, profile);
+    drain_map(probes, "samples", generation, stream_sample, profile);
+    drain_map(probes, "waits", generation, stream_wait, profile);
     table_clear(&profile->sampled_stacks);
     if (profile->streamed_stacks.count > MOST_REMEMBERED_STACKS)
         table_clear(&profile->streamed_stacks);

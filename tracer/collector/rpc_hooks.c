@@ -1,8 +1,7 @@
 #include "rpc_hooks.h"
 
 #include "module_types.h"
-
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#include "memory.h"
 
 static const struct hook_site {
     enum protocol protocol;

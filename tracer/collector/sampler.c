@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "stream.h"
+#include "memory.h"
 
 #define RING_BYTES (128 * 1024)
 /* Samples only split a thread's exact CPU time, so this need not be the true clock rate. A fixed

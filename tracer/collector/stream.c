@@ -1,6 +1,5 @@
 #include "stream.h"
 
-#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -90,26 +89,4 @@ void fail(const char *step, int error, const char *detail)
     stream_end();
     fprintf(stderr, "kptiprof-collector: %s failed: %s\n%s\n", step, strerror(abs(error)), detail);
     exit(1);
-}
-
-static void *checked(void *memory)
-{
-    if (!memory)
-        fail("memory", ENOMEM, "");
-    return memory;
-}
-
-void *allocate(size_t count, size_t size)
-{
-    return checked(calloc(count, size));
-}
-
-void *reallocate(void *memory, size_t count, size_t size)
-{
-    return checked(reallocarray(memory, count, size));
-}
-
-char *copy_text(const char *text)
-{
-    return checked(strdup(text));
 }

@@ -1,7 +1,6 @@
 /* The collector's output: one JSON array per line, led by its tag. tracer/stream.py reads it. */
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 #define STREAM_VERSION 1
@@ -19,7 +18,3 @@ void stream_fallback(const char *description);
 void stream_loss(const char *kind, uint64_t count);
 /* Reports the step that failed, with an errno value or 0, and exits. */
 _Noreturn void fail(const char *step, int error, const char *detail);
-/* Zeroed memory, and `realloc`; both fail rather than return NULL. */
-void *allocate(size_t count, size_t size);
-void *reallocate(void *memory, size_t count, size_t size);
-char *copy_text(const char *text);

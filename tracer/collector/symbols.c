@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "stream.h"
+#include "memory.h"
 
 /* Further than this from a symbol, an address is in code that has no name. */
 #define LARGEST_FUNCTION_BYTES 65536

@@ -2,12 +2,21 @@
 
 #include <stdlib.h>
 
-#include "stream.h"
+#include "memory.h"
 
 uint64_t hash_step(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
     return hash ^ hash >> 32;
+}
+
+uint64_t hash_text(const char *text)
+{
+    uint64_t hash = 0;
+
+    while (*text)
+        hash = hash_step(hash, *text++);
+    return hash | 1;
 }
 
 static struct table_entry *place_of(const struct table *table, uint64_t key)

@@ -18,3 +18,5 @@ uint64_t table_get(const struct table *table, uint64_t key);
 void table_set(struct table *table, uint64_t key, uint64_t value);
 void table_clear(struct table *table);
 uint64_t hash_step(uint64_t hash, uint64_t value);
+/* Never 0, so that it can be a key. */
+uint64_t hash_text(const char *text);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "stream.h"
+#include "memory.h"
 
 /* As many threads can start within one slice. */
 #define SLOTS_ON_OFFER 8192
