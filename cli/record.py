@@ -1,6 +1,5 @@
 """`kptiprof record`: runs a command and records where its time goes."""
 
-import itertools
 import math
 import os
 import re
@@ -18,9 +17,11 @@ from kptiprof.analysis.text import counted, duration
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options
 from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
+from kptiprof.tracer.files import numbered
 from kptiprof.tracer.recording.manifest import Run
 from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.session import Outcome, record
+from kptiprof.tracer.spool import tidy_abandoned_spools
 from kptiprof.tracer.workload import TASK_MITIGATIONS
 
 _BAR_CELLS = 20
@@ -112,8 +113,11 @@ def command(
     if repeat and plan.command and _stdin_is_a_pipe():
         tell("warning: stdin is a pipe, so only the first run can read it; use `< FILE` for all")
     progress = _ProgressLines()
-    outcome = record(plan, path, force, progress.show, raw)
-    _summarise(outcome, path, raw, progress.told)
+    for spool in tidy_abandoned_spools(path.parent):
+        packing = f"kptiprof import {shlex.quote(str(spool))} -o FILE"
+        tell(f"an earlier recording was cut off: `{packing}` packs its runs; then delete it")
+    outcome = record(plan, path, force, progress.show, raw, may_rename=output is None)
+    _summarise(outcome, outcome.renamed or path, raw, progress.told)
     return outcome.exit_code
 
 
@@ -140,8 +144,7 @@ def _check_watching(
 def _fresh_name(name: str) -> Path:
     stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:60] or "recording"
     stem += time.strftime("-%Y%m%d-%H%M%S")
-    suffixes = itertools.chain([""], (f"-{count}" for count in itertools.count(2)))
-    return next(path for end in suffixes if not (path := Path(f"{stem}{end}.kprof")).exists())
+    return next(path for path in numbered(Path(f"{stem}.kprof")) if not os.path.lexists(path))
 
 
 class _ProgressLines:

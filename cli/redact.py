@@ -1,7 +1,6 @@
 """`kptiprof redact`: copies of recordings that may leave the site."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import click
@@ -15,6 +14,7 @@ from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files import check_writable
 from kptiprof.tracer.recording.archive import SUFFIX, read_recording, write_recording
 from kptiprof.tracer.recording.sweep_folder import SWEEP_FILE, read_sweep, write_sweep
+from kptiprof.tracer.scratch import scratch_folder
 
 
 @click.command()
@@ -38,8 +38,8 @@ def command(paths: tuple[Path, ...], output: Path) -> None:
     for _, file in files:
         redactor.learn(read_recording(file))
     try:
-        with tempfile.TemporaryDirectory(dir=output.parent, prefix=".kptiprof-") as scratch:
-            draft = Path(scratch, "draft")
+        with scratch_folder("draft", output.parent) as scratch:
+            draft = scratch / "draft"
             _copy(redactor, files, draft)
             draft.rename(output)
     except OSError as error:

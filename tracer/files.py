@@ -1,12 +1,20 @@
 """Writes output files whole or not at all, and never over another file unless asked."""
 
+import itertools
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.scratch import scratch_folder
+
+
+class NameTaken(KptiprofError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} already exists.", "Choose another name, or add --force to replace it."
+        )
 
 
 def check_writable(path: Path, force: bool) -> None:
@@ -14,9 +22,7 @@ def check_writable(path: Path, force: bool) -> None:
     if path.is_dir():
         raise KptiprofError(f"{path} is a folder.", "Give the name of a file to write.")
     if os.path.lexists(path) and not force:
-        raise KptiprofError(
-            f"{path} already exists.", "Choose another name, or add --force to replace it."
-        )
+        raise NameTaken(path)
     if path.exists() and not path.is_file():
         raise KptiprofError(f"{path} is not a regular file.", "Give the name of a file to write.")
     if not path.parent.is_dir():
@@ -32,18 +38,37 @@ def whole_file(path: Path, force: bool) -> Iterator[Path]:
     """Yields a temporary path, which becomes `path` once the block has ended without error."""
     check_writable(path, force)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kptiprof-") as folder:
-            draft = Path(folder) / path.name
+        with scratch_folder("draft", path.parent) as folder:
+            draft = folder / path.name
             yield draft
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
             check_writable(path, force)
-            draft.replace(path)
+            if force or not _link(draft, path):
+                draft.replace(path)
     except OSError as error:
         raise KptiprofError(
             f"Could not write {path}: {error.strerror or error}.",
             "Free some space or choose another folder.",
         ) from error
+
+
+def _link(draft: Path, path: Path) -> bool:
+    """Unlike a rename, this cannot replace a file that has just appeared. Needs hard links."""
+    try:
+        path.hardlink_to(draft)
+    except FileExistsError:
+        raise NameTaken(path) from None
+    except OSError:
+        return False
+    return True
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """a.kprof, a-2.kprof, a-3.kprof and so on."""
+    yield path
+    for number in itertools.count(2):
+        yield path.with_stem(f"{path.stem}-{number}")
 
 
 def write_text(path: Path, text: str, force: bool) -> None:

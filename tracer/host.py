@@ -47,7 +47,7 @@ def read_snapshot(folders: Sequence[Path] = ()) -> Snapshot:
     for folder in folders:
         if mount := _mount_line(folder):
             snapshot[f"mount:{folder}"] = mount
-    return {_encodable(name): _encodable(text) for name, text in snapshot.items()}
+    return {storable(name): storable(text) for name, text in snapshot.items()}
 
 
 def read_kernel_files(root: Path) -> Snapshot:
@@ -58,7 +58,7 @@ def read_kernel_files(root: Path) -> Snapshot:
         *(f"{_FLAWS}/{name}" for name in _names(root / _FLAWS)),
         *(f"{_POLICIES}/{name}/scaling_governor" for name in _names(root / _POLICIES)),
     ]
-    return snapshot_of({f"/{name}": _read(root / name) for name in names})
+    return snapshot_of({f"/{name}": read_or_empty(root / name) for name in names})
 
 
 def snapshot_of(files: Mapping[str, str], folders: Sequence[Path] = ()) -> Snapshot:
@@ -80,7 +80,7 @@ def snapshot_of(files: Mapping[str, str], folders: Sequence[Path] = ()) -> Snaps
     if accelerator.strip() in _ACCELERATORS:
         snapshot[GUEST_VARIABLE] = accelerator.strip()
     for folder in folders:
-        snapshot[_encodable(f"mount:{folder}")] = _covering_mount(files.get(MOUNTS, ""), folder)
+        snapshot[storable(f"mount:{folder}")] = _covering_mount(files.get(MOUNTS, ""), folder)
     return {name: text for name, text in snapshot.items() if text}
 
 
@@ -94,9 +94,9 @@ def _covering_mount(mountinfo: str, folder: Path) -> str:
     return found.get(False) or found.get(True, "")
 
 
-def _read(path: Path) -> str:
+def read_or_empty(path: Path | str) -> str:
     try:
-        return path.read_text(encoding="utf-8", errors="replace")
+        return Path(path).read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
 
@@ -108,8 +108,8 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _encodable(text: str) -> str:
-    """A folder's name need not be UTF-8, but a recording's JSON must be."""
+def storable(text: str) -> str:
+    """Paths and arguments need not be UTF-8, but a recording's JSON must be."""
     return os.fsencode(text).decode("utf-8", "backslashreplace")
 
 
@@ -143,9 +143,9 @@ def _mount_line(folder: Path) -> str:
             handle = os.open(candidate, os.O_PATH)
         except (OSError, ValueError):
             continue
-        details = _read(Path(f"/proc/self/fdinfo/{handle}"))
+        details = read_or_empty(f"/proc/self/fdinfo/{handle}")
         os.close(handle)
         mount_id = details.partition("mnt_id:")[2].split()[:1]
-        mounts = _read(Path(MOUNTS)).split("\n")
+        mounts = read_or_empty(MOUNTS).split("\n")
         return next((line for line in mounts if line.split()[:1] == mount_id), "")
     return ""

@@ -14,7 +14,6 @@ from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.spool import OWN, SENT, Spool, SpooledCapture, SpooledRun
 
 _SYSTEM = "/etc/os-release"
-_ENDED_BY_SIGNAL = range(129, 193)
 
 
 def pack(spool: Spool) -> Recording:
@@ -53,8 +52,7 @@ def _pack(spool: Spool) -> Recording:
         runs.append(run)
         recording.outputs.append(output)
         recording.hosts.append(spooled.hosts)
-    cut_short = (run.partial or run.exit_code in _ENDED_BY_SIGNAL for run in runs)
-    plan.manifest.partial = len(runs) < plan.planned_runs or any(cut_short)
+    plan.manifest.partial = len(runs) < plan.planned_runs or any(run.cut_short for run in runs)
     recording.tables = builder.tables()
     return recording
 

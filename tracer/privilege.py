@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kptiprof.tracer.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.host import read_or_empty
 
 _CAP_SYS_ADMIN = 21
 _CAP_BPF = 39
@@ -103,8 +104,5 @@ def _has_file_capabilities(program: Path) -> bool:
 
 def process_status(pid: int | str) -> dict[str, str]:
     """The fields of /proc/PID/status; none if the process is gone."""
-    try:
-        lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
-    except OSError:
-        return {}
+    lines = read_or_empty(f"/proc/{pid}/status").splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}

@@ -13,10 +13,10 @@ from kptiprof.probes.catalog import (
     Mount,
     PackError,
     ProbeSet,
-    load_catalog,
-    pack_name,
 )
+from kptiprof.probes.pack_files import load_catalog, pack_name
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.host import MOUNTS, read_or_empty
 
 AUTOMATIC = "auto"
 NO_PACKS = "none"
@@ -69,25 +69,16 @@ def explaining_packs() -> Iterator[None]:
 
 def detect_here(catalog: Catalog) -> dict[str, tuple[str, ...]]:
     """The packs that apply to this node, each with the node's roles."""
-    modules = {line.partition(" ")[0] for line in _lines("/proc/modules")}
-    rows = (line.split() for line in _lines("/proc/self/mounts"))
-    return catalog.detect(modules, {Mount(row[2], row[0]) for row in rows if len(row) > 2})
+    return catalog.detect(*facts_of(read_or_empty("/proc/modules"), read_or_empty(MOUNTS)))
 
 
 def facts_of(modules: str, mountinfo: str) -> NodeFacts:
-    """From another node's /proc/modules and /proc/self/mountinfo."""
+    """From a node's /proc/modules and /proc/self/mountinfo."""
     rows = (line.partition(" - ")[2].split() for line in mountinfo.splitlines())
     return (
         frozenset(line.partition(" ")[0] for line in modules.splitlines()),
         frozenset(Mount(row[0], row[1]) for row in rows if len(row) > 1),
     )
-
-
-def _lines(path: str) -> list[str]:
-    try:
-        return Path(path).read_text(errors="replace").splitlines()
-    except OSError:
-        return []
 
 
 def load_packs(

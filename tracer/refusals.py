@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.host import read_or_empty
 from kptiprof.tracer.stream import Error
 
 CAPABILITIES = "cap_bpf,cap_perfmon,cap_syslog,cap_ipc_lock"
+_LOCKDOWN = "/sys/kernel/security/lockdown"
 _MOST_ERRNO = 4095
 _DENIED = (errno.EPERM, errno.EACCES)
 _DOCTOR = "`kptiprof doctor` shows what this machine allows."
@@ -27,26 +28,22 @@ class Conditions:
 
     @classmethod
     def here(cls, through_sudo: bool = False) -> "Conditions":
-        mode = re.search(r"\[(\w+)\]", _read("/sys/kernel/security/lockdown"))
         return cls(
             is_root=through_sudo or os.geteuid() == 0,
-            lockdown=mode[1] if mode else "none",
-            kptr_restrict=_read("/proc/sys/kernel/kptr_restrict"),
-            perf_event_paranoid=_read("/proc/sys/kernel/perf_event_paranoid"),
+            lockdown=_lockdown_mode(read_or_empty(_LOCKDOWN)),
+            kptr_restrict=read_or_empty("/proc/sys/kernel/kptr_restrict").strip(),
+            perf_event_paranoid=read_or_empty("/proc/sys/kernel/perf_event_paranoid").strip(),
         )
 
     @classmethod
     def of(cls, files: Mapping[str, str]) -> "Conditions":
         """Another node's. Its collector ran, so it had whatever privilege it was given."""
-        mode = re.search(r"\[(\w+)\]", files.get("/sys/kernel/security/lockdown", ""))
-        return cls(True, mode[1] if mode else "none", "", "")
+        return cls(True, _lockdown_mode(files.get(_LOCKDOWN, "")), "", "")
 
 
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
+def _lockdown_mode(text: str) -> str:
+    chosen = re.search(r"\[(\w+)\]", text)
+    return chosen[1] if chosen else "none"
 
 
 def explain(error: Error, conditions: Conditions) -> KptiprofError:

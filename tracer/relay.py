@@ -37,6 +37,14 @@ class OutputLog:
             self._tail_bytes -= dropped
             self.cut_bytes += dropped
 
+    def add_file(self, text: bytes, time_ns: int) -> None:
+        """In pieces, so that a large one is cut as output is."""
+        start = 0
+        while start < len(text):
+            end = text.rfind(b"\n", start, start + _CHUNK_BYTES) + 1 or start + _CHUNK_BYTES
+            self.add(text[start:end], time_ns)
+            start = end
+
     def pieces(self) -> list[tuple[bytes, int]]:
         return [*self._head, *self._tail]
 

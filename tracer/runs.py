@@ -12,6 +12,7 @@ from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.cluster.nodes import Job, Nodes
 from kptiprof.tracer.cluster.plan import ClusterPlan
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.host import storable
 from kptiprof.tracer.interrupts import Interrupts
 from kptiprof.tracer.observing import Observation
 from kptiprof.tracer.privilege import User
@@ -68,10 +69,10 @@ def run_once(
         nodes or plan.nodes(interrupts), spool, _folders_named_by(plan.command)
     )
     earlier_results = {path: _read_if_present(path) for path in plan.result_files}
-    relay = Relay(plan.quiet)
+    command, relay = resolve_command(plan.command), Relay(plan.quiet)
     with ExitStack() as cleanup:
         cleanup.callback(relay.finish)
-        workload = Workload(resolve_command(plan.command), plan.mitigate, plan.user, relay)
+        workload = Workload(command, plan.mitigate, plan.user, relay)
         cleanup.enter_context(closing(workload))
         if traced:
             observation.attach(cleanup, Target(launcher=workload.pid, mitigate=plan.mitigate))
@@ -90,7 +91,7 @@ def run_once(
         observation.stop(calibrate=interrupts.received is None)
     for path, earlier in earlier_results.items():
         written = _written_since(path, earlier, start_ns)
-        relay.log.add(written, ending.time_ns)
+        relay.log.add_file(written, ending.time_ns)
         if not (written.strip() or run.partial):
             run.warnings.append(f"A run added nothing to the --results file {storable(str(path))}.")
     run.wall_s, run.cpu_s = (ending.time_ns - start_ns) / 1e9, ending.cpu_s
@@ -107,11 +108,6 @@ def note_stop(run: Run, interrupts: Interrupts) -> None:
         run.warnings.append(
             "A run was stopped for a while, as by Ctrl-Z, and is kept out of the statistics."
         )
-
-
-def storable(text: str) -> str:
-    """Arguments may hold bytes that are not UTF-8."""
-    return os.fsencode(text).decode(errors="backslashreplace")
 
 
 def prepare(plan: Plan) -> None:

@@ -3,23 +3,27 @@
 import os
 import random
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kptiprof.tracer.backends.choice import check_tracing
 from kptiprof.tracer.cluster.nodes import Nodes
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import check_writable
+from kptiprof.tracer.files import NameTaken, check_writable, numbered
+from kptiprof.tracer.host import storable
 from kptiprof.tracer.interrupts import Interrupts, catching_interrupts
 from kptiprof.tracer.recording.manifest import Manifest, Node, Run
-from kptiprof.tracer.runs import Plan, run_once, storable, timestamp
+from kptiprof.tracer.runs import Plan, run_once, timestamp
 from kptiprof.tracer.spool import Spool, SpooledPlan
 from kptiprof.tracer.version import VERSION
 from kptiprof.tracer.watching import watch_once
 from kptiprof.tracer.workload import resolve_command
+
+if TYPE_CHECKING:
+    from kptiprof.tracer.recording.archive import Recording
 
 # Called before each run with the finished runs, the number planned, and whether it is traced.
 Progress = Callable[[list[Run], int, bool], None]
@@ -31,10 +35,11 @@ class Outcome:
     signal: int | None
     nodes: list[Node] = field(default_factory=list)
     deleted_runs: int = 0  # by the workload, with the spool that held them
+    renamed: Path | None = None  # where it was saved, if its name was taken meanwhile
 
     @property
     def partial(self) -> bool:
-        return self.signal is not None or any(run.partial for run in self.runs)
+        return self.signal is not None or any(run.cut_short for run in self.runs)
 
     @property
     def exit_code(self) -> int:
@@ -50,14 +55,23 @@ def schedule(repeat: int | None) -> list[tuple[int, bool]]:
     return [(pair, traced) for pair in range(repeat) for traced in random.sample([False, True], 2)]
 
 
-def record(plan: Plan, path: Path, force: bool, progress: Progress, raw: bool = False) -> Outcome:
+def record(
+    plan: Plan,
+    path: Path,
+    force: bool,
+    progress: Progress,
+    raw: bool = False,
+    may_rename: bool = False,
+) -> Outcome:
     """With `raw`, `path` becomes the spool folder, and is not packed."""
-    check_writable(path, force and not raw)
+    if raw and os.path.lexists(path):
+        raise KptiprofError(f"{path} already exists.", "--raw needs the name of a new folder.")
+    check_writable(path, force)
     order = [(window, True) for window in range(plan.repeat or 1)]
     if plan.command:
         resolve_command(plan.command)
         order = schedule(plan.repeat)
-    place = path.absolute()  # the workload may delete the working folder
+    saved = place = path.absolute()  # the workload may delete the working folder
     with catching_interrupts() as interrupts, closing(plan.nodes(interrupts)) as nodes:
         spool = _open_spool(place, raw)
         try:
@@ -77,7 +91,8 @@ def record(plan: Plan, path: Path, force: bool, progress: Progress, raw: bool = 
             elif raw:
                 _put_back(spool, place)
             else:
-                spool.runs = _save(spool, plan, place, force)
+                names = numbered(place) if may_rename else iter([place])
+                saved = _save(spool, plan, names, force and not may_rename)
     if not spool.runs:
         raise KptiprofError(
             "Interrupted before the first run, so nothing was saved.",
@@ -85,7 +100,8 @@ def record(plan: Plan, path: Path, force: bool, progress: Progress, raw: bool = 
         )
     ends_by_signal = not plan.command and plan.duration_s is None
     signal = None if ends_by_signal else interrupts.received
-    return Outcome(spool.runs, signal, nodes.described, spool.deleted_runs)
+    renamed = None if saved == place else path.with_name(saved.name)
+    return Outcome(spool.runs, signal, nodes.described, spool.deleted_runs, renamed)
 
 
 def _check_tracing(nodes: Nodes) -> None:
@@ -100,8 +116,7 @@ def _open_spool(path: Path, raw: bool) -> Spool:
         if raw:
             path.mkdir()
             return Spool(path)
-        # Hidden, so that a workload's `rm -r *` spares it.
-        return Spool(Path(tempfile.mkdtemp(".partial", f".{path.name[:200]}.", path.parent)))
+        return Spool.beside(path)
     except OSError as error:
         raise KptiprofError(
             f"Cannot write in {path.parent}: {error.strerror}.", "Choose another folder."
@@ -169,33 +184,50 @@ def _stdin_rewound(wanted: bool) -> Iterator[None]:
         os.lseek(0, position, os.SEEK_SET)
 
 
-def _save(spool: Spool, plan: Plan, path: Path, force: bool) -> list[Run]:
+def _save(spool: Spool, plan: Plan, names: Iterator[Path], force: bool) -> Path:
+    """Under the first of the names that is free."""
     # Imported here, so that loading pyarrow neither delays nor disturbs the workload.
     from kptiprof.tracer.packing import pack
-    from kptiprof.tracer.recording.archive import write_recording
 
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)  # if the workload deleted it
+    kept = f"The runs are kept: `kptiprof import {spool.folder} -o FILE` packs them."
     try:
         recording = pack(spool)
-        write_recording(recording, path, force)
+        path = _write(recording, names, force)
     except KptiprofError as error:
-        error.cure += f"\nThe runs are kept: `kptiprof import {spool.folder} -o FILE` packs them."
+        error.cure += f"\n{kept}"
         raise
+    except MemoryError:
+        raise KptiprofError("There is not enough memory to pack the recording.", kept) from None
     spool.remove()
+    spool.runs = recording.manifest.runs
     if plan.user:
         with suppress(OSError):  # root may be squashed on a network file system
             os.chown(path, plan.user.uid, plan.user.gid, follow_symlinks=False)
-    runs = recording.manifest.runs
-    if not recording.table("threads") and plan.pids:
+    if not recording.table("threads"):
+        _explain_no_threads(plan, spool.runs, path)
+    return path
+
+
+def _write(recording: "Recording", names: Iterator[Path], force: bool) -> Path:
+    from kptiprof.tracer.recording.archive import write_recording
+
+    for path in names:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)  # if the workload deleted it
+        with suppress(NameTaken):
+            write_recording(recording, path, force)
+            return path
+    raise NameTaken(path)
+
+
+def _explain_no_threads(plan: Plan, runs: list[Run], path: Path) -> None:
+    if plan.pids:
         raise KptiprofError(
             f"The processes slept throughout, so {path} holds nothing of them.",
             "Check --pid, or record for longer.",
         )
-    was_local = any(run.traced and not run.partial for run in runs) and not plan.cluster.roles
-    if not recording.table("threads") and was_local:
+    if any(run.traced and not run.partial for run in runs) and not plan.cluster.roles:
         raise KptiprofError(
             f"The probes saw nothing of the workload, so {path} holds only its timings.",
             "In a container, mount a /proc that belongs to its own pid namespace.",
         )
-    return runs

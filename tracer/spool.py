@@ -19,8 +19,10 @@ from kptiprof.tracer.cluster.clocks import Alignment
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Run, Scope
 from kptiprof.tracer.relay import OutputLog
+from kptiprof.tracer.scratch import abandoned_with_suffix, owner_mark
 
 _PLAN = "plan.json"
+_SUFFIX = ".partial"
 # The controller's own capture, and those that came from other nodes.
 OWN, SENT = ".capture", ".nodes"
 
@@ -68,6 +70,12 @@ class Spool:
         self.deleted_runs = 0
         self._plan: SpooledPlan | None = None
 
+    @classmethod
+    def beside(cls, output: Path) -> "Spool":
+        """Hidden, so that a workload's `rm -r *` spares it."""
+        name = os.fsdecode(os.fsencode(output.name)[:200])
+        return cls(Path(tempfile.mkdtemp(_SUFFIX, f".{name}.{owner_mark()}", output.parent)))
+
     @staticmethod
     def is_at(folder: Path) -> bool:
         return (folder / _PLAN).is_file()
@@ -114,7 +122,7 @@ class Spool:
         if self._plan is None or self.is_at(self.folder):
             return
         self.remove()
-        self.folder = Path(tempfile.mkdtemp(".partial", "kptiprof-"))
+        self.folder = Path(tempfile.mkdtemp(_SUFFIX, "kptiprof-"))
         self.deleted_runs += len(self.runs)
         self.runs = []
         self.begin(self._plan)
@@ -149,3 +157,12 @@ class Spool:
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def tidy_abandoned_spools(folder: Path) -> list[Path]:
+    """Removes those that hold no run, and returns the others, which are the user's to pack."""
+    found = abandoned_with_suffix(folder, _SUFFIX)
+    with_runs = [spool for spool in found if (spool / "0.json").exists()]
+    for empty in set(found) - set(with_runs):
+        Spool(empty).remove()
+    return with_runs

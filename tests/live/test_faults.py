@@ -92,7 +92,8 @@ def test_a_full_disk_keeps_the_finished_runs_and_the_earlier_file(can_trace, cli
 
 def test_a_crash_leaves_a_readable_recording_marked_partial(can_trace, cli, counts_program):
     script = f"{counts_program} loop 300; ulimit -c 0; kill -SEGV $$"
-    assert cli("record", "-o", "a.kprof", "sh", "-c", script).status == 139
+    outcome = cli("record", "-o", "a.kprof", "sh", "-c", script)
+    assert (outcome.status, "a partial recording" in outcome.err) == (139, True)
     report = cli("report", "a.kprof", "--json").json
     assert (report["partial"], report["runs"][0]["exit_code"]) == (True, 139)
     assert getppids(report) in (300, 301)

@@ -145,6 +145,30 @@ def test_finished_runs_survive_a_kill(can_trace, cli):
     assert report["partial"]
     # The second is there, cut short, if it was traced.
     assert [run["partial"] for run in report["runs"]] in ([False], [False, True])
+    assert f"import {spool.name}" in cli("record", "-o", "c.kprof", "true").err
+    assert files_here() == [spool.name, "b.kprof", "c.kprof", "marker"]
+
+
+def test_a_default_name_that_is_taken_meanwhile_gets_a_number(can_trace, cli, monkeypatch):
+    monkeypatch.setattr("time.strftime", lambda _: "-now")
+    outcome = cli("record", "--force", "sh", "-c", "echo precious > sh-now.kprof")
+    assert (outcome.status, files_here()) == (0, ["sh-now-2.kprof", "sh-now.kprof"])
+    assert "to sh-now-2.kprof" in outcome.err
+    assert Path("sh-now.kprof").read_text() == "precious\n"
+
+
+def test_a_command_that_vanishes_between_runs_costs_no_finished_run(can_trace, cli):
+    Path("script").write_text("#!/bin/sh\nrm script\n")
+    Path("script").chmod(0o755)
+    outcome = cli("record", "-o", "a.kprof", "--repeat=1", "./script")
+    assert (outcome.status, files_here()) == (127, ["a.kprof"])
+
+
+def test_running_out_of_memory_says_where_the_runs_are(can_trace, cli, monkeypatch):
+    monkeypatch.setattr("kptiprof.tracer.packing.pack", lambda _: bytes(1 << 62))
+    outcome = cli("record", "-o", "a.kprof", "true")
+    (spool,) = files_here()
+    assert (outcome.status, spool in outcome.err) == (125, True)
 
 
 def test_results_come_from_the_named_file(record, cli):

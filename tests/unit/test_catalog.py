@@ -2,7 +2,8 @@ import csv
 
 import pytest
 
-from kptiprof.probes.catalog import Mount, PackError, load_catalog, pack_name, user_folder
+from kptiprof.probes.catalog import Mount, PackError
+from kptiprof.probes.pack_files import load_catalog, pack_name, user_folder
 from tests.support import shared
 
 CATALOG = load_catalog(user_packs=False)

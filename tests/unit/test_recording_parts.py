@@ -45,6 +45,14 @@ def test_a_long_output_keeps_both_ends_and_counts_the_rest():
     assert log.cut_bytes == 94 * 10
 
 
+def test_a_large_results_file_is_cut_like_output():
+    log, text = OutputLog(limit=100_000), b"".join(b"line %06d\n" % n for n in range(100_000))
+    log.add_file(text, 0)
+    kept = b"".join(piece for piece, _ in log.pieces())
+    assert len(kept) == len(text) - log.cut_bytes < 400_000
+    assert {text[:11], text[-12:-1]} < set(kept.splitlines()) < set(text.splitlines())
+
+
 def test_a_capture_that_was_cut_keeps_its_whole_slices_and_says_so():
     lines = [
         ["thread", 1, 5, 5, "caf\u00c3\u00a9", "workload", 100, 0],

@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import limits
-from kptiprof.tracer.recording.archive import write_recording
+from kptiprof.tracer.recording.archive import read_recording, write_recording
 from tests.mutations import members_of, mutated, parquet, write_members
+from tests.support import ROOT
 from tests.sweeps import OFF, edited, make_sweep
 
 OUTPUT = "runs/0/output.txt"
@@ -80,6 +82,14 @@ def test_table_bombs(refusal, good, monkeypatch):
     monkeypatch.setattr("kptiprof.tracer.recording.packed._decode", lambda *_: None)
     many_rows = parquet(table.drop_columns("name").append_column("name", table["kind"]))
     assert "the table threads unpacks to more" in refusal({name: many_rows})
+
+
+def test_we_write_nothing_that_we_would_refuse(tmp_path, monkeypatch):
+    recording = read_recording(ROOT / "tests/data/read-off.kprof")
+    monkeypatch.setattr(limits, "_MOST_TEXT_MEMBER", 100)
+    with pytest.raises(KptiprofError, match="could not be read again"):
+        write_recording(recording, tmp_path / "large.kprof")
+    assert not (tmp_path / "large.kprof").exists()
 
 
 def test_members_names_are_never_paths(cli, good, tmp_path, monkeypatch):

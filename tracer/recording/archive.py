@@ -27,6 +27,7 @@ from kptiprof.tracer.recording.tables import SCHEMAS
 
 SUFFIX = ".kprof"
 _MANIFEST = "manifest.json"
+_MOST_INDENTED_BYTES = 1 << 20  # indenting doubles a large cluster's
 # Any other table may be absent, and then reads as empty.
 _REQUIRED_TABLES = ("slices", "threads", "thread_time", "syscalls", "samples", "waits", "stacks")
 _DAMAGE = (
@@ -76,18 +77,29 @@ class _Header(msgspec.Struct):
 
 
 def write_recording(recording: Recording, path: Path, force: bool = False) -> None:
-    with (
-        whole_file(path, force) as draft,
-        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        archive.writestr(_MANIFEST, msgspec.json.format(msgspec.json.encode(recording.manifest)))
-        for run, (output, hosts) in enumerate(zip(recording.outputs, recording.hosts, strict=True)):
-            archive.writestr(f"runs/{run}/output.txt", output)
-            archive.writestr(f"runs/{run}/hosts.json", msgspec.json.encode(hosts))
-        for name in SCHEMAS:
-            packed = io.BytesIO()
-            pq.write_table(recording.table(name), packed, compression="zstd")
-            archive.writestr(f"tables/{name}.parquet", packed.getvalue(), zipfile.ZIP_STORED)
+    with whole_file(path, force) as draft:
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+            _write_members(recording, archive)
+        try:
+            check_archive(archive, draft.stat().st_size)
+        except OverLimit as error:
+            raise KptiprofError(
+                f"{path} was not written, since it could not be read again: {error}.",
+                "Record fewer nodes or runs at a time; `diff` takes folders of recordings.",
+            ) from error
+
+
+def _write_members(recording: Recording, archive: zipfile.ZipFile) -> None:
+    manifest = msgspec.json.encode(recording.manifest)
+    is_small = len(manifest) < _MOST_INDENTED_BYTES
+    archive.writestr(_MANIFEST, msgspec.json.format(manifest) if is_small else manifest)
+    for run, (output, hosts) in enumerate(zip(recording.outputs, recording.hosts, strict=True)):
+        archive.writestr(f"runs/{run}/output.txt", output)
+        archive.writestr(f"runs/{run}/hosts.json", msgspec.json.encode(hosts))
+    for name in SCHEMAS:
+        packed = io.BytesIO()
+        pq.write_table(recording.table(name), packed, compression="zstd")
+        archive.writestr(f"tables/{name}.parquet", packed.getvalue(), zipfile.ZIP_STORED)
 
 
 def read_recording(path: Path) -> Recording:

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 FORMAT_NAME = "kptiprof-recording"
 FORMAT_VERSION = 1
+_ENDED_BY_SIGNAL = range(129, 193)
 
 # Raw text by source: a file's path, or a plain name such as "uname".
 Snapshot = dict[str, str]
@@ -88,6 +89,10 @@ class Run(Struct, kw_only=True):
     # In a redacted recording, what was read from the output before that was blanked.
     results: list[dict[str, Any]] | None = None
 
+    @property
+    def cut_short(self) -> bool:
+        return self.partial or self.exit_code in _ENDED_BY_SIGNAL
+
 
 class Node(Struct, kw_only=True):
     """`Manifest.nodes[0]` is the controller, where the command ran. It may have no capture."""
@@ -112,7 +117,7 @@ class Manifest(Struct, kw_only=True):
     version: int = FORMAT_VERSION
     written_by: str
     created: str  # ISO 8601
-    source: str  # "libbpf" or "import"
+    source: str  # a back end, or "import"
     label: str = ""
     command: list[str] = []
     prepare: str | None = None

@@ -1,6 +1,7 @@
 """A recording's tables. Large ones stay compressed, and are decoded one run at a time."""
 
 from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,10 +31,8 @@ class PackedTables(MutableMapping[str, pa.Table]):
     def __getitem__(self, name: str) -> pa.Table:
         held = self._tables[name]
         if isinstance(held, bytes):
-            try:
+            with self._decoding():
                 held = self._tables[name] = _decode(name, held)
-            except (pa.ArrowException, OSError, ValueError) as error:
-                raise self._damaged(error) from error
         return held
 
     def __setitem__(self, name: str, table: pa.Table) -> None:
@@ -53,17 +52,20 @@ class PackedTables(MutableMapping[str, pa.Table]):
 
     def column(self, name: str, column: str) -> pa.ChunkedArray:
         held = self._tables[name]
-        try:
+        with self._decoding():
             return _decode_column(name, held, column) if isinstance(held, bytes) else held[column]
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise self._damaged(error) from error
 
     def rows_of_run(self, name: str, run: int) -> pa.Table:
         held = self._tables[name]
         if not isinstance(held, bytes):
             return of_run(held, run)
-        try:
+        with self._decoding():
             return _decode_run(name, held, run)
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self._damaged(error) from error
 

@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from kptiprof.probes.catalog import Catalog, PackError, catalog_with
+from kptiprof.probes.catalog import Catalog, PackError
+from kptiprof.probes.pack_files import catalog_with
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import Manifest
 
