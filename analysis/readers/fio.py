@@ -32,7 +32,7 @@ class FioReader(Reader):
     opening = "|".join(
         (
             rf"{_NAME}: \((?:g=\d+\): rw=|groupid=\d+, jobs=\d+\): err=)",
-            *(form.pattern for form in (_VERSION, _CLIENT, fio_json.START, fio_terse.RECORD)),
+            *(form.pattern for form in (_VERSION, _CLIENT, fio_json.START, fio_terse.START)),
         )
     )
 
@@ -53,11 +53,8 @@ class FioReader(Reader):
         if fio_json.START.match(text):
             # With several formats, fio prints its header, then terse, JSON and normal.
             return self._has_header and not (self._json or self._normal.jobs)
-        if fio_terse.RECORD.match(text):
-            record = fio_terse.parse_record(line)
-            if self._terse and record and not (self._json or self._normal.jobs):
-                return fio_terse.same_run(self._terse[-1], record, self._shares[record.job.group])
-            return not reported
+        if fio_terse.START.match(text):
+            return not (self._json or self._normal.jobs) and self._continues_terse(line)
         if fio_normal.JOB.match(text):
             if self._normal.ends_with_all_clients:
                 return False
@@ -65,6 +62,14 @@ class FioReader(Reader):
                 return True
             return not (self._normal.group_rates or self._json or self._terse)
         return not reported and (bool(self._normal.hosts) or not self._has_begun)
+
+    def _continues_terse(self, line: Line) -> bool:
+        last, record = self._terse[-1] if self._terse else None, fio_terse.parse_record(line)
+        if self._cut_record:
+            return fio_terse.same_run(last, record, None)
+        return not last or fio_terse.same_run(
+            last, record, self._shares[(record or last).job.group]
+        )
 
     def replaces(self, earlier: Reader) -> bool:
         """--status-interval prints a whole report each time, with running totals."""
@@ -89,7 +94,7 @@ class FioReader(Reader):
             self.version, self._json = found[1], fio_json.JsonReport()
         if self._json and self._json.feed(line):
             self.finished = self._json.document.ended
-        elif found := fio_terse.RECORD.match(text):
+        elif found := fio_terse.START.match(text):
             if record := fio_terse.parse_record(line):
                 self._terse.append(record)
                 self._shares[record.job.group] += record.share

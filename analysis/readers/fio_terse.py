@@ -8,6 +8,10 @@ from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.values import KIB, number
 
 RECORD = re.compile(r"(?:[345];fio-([^;]{1,40})|2);[^;]{0,200};\d{1,9};\d{1,9};(?:\d+;){4}")
+# A record, or what is left of one that was cut or broken into.
+START = re.compile(rf"{RECORD.pattern}|[345];fio-\d")
+# In per cent of a group's bandwidth. Shares are sampled, so they add up only roughly.
+_WHOLE_GROUP, _TWO_GROUPS = 90, 150
 # The fields of one direction, and the places of three of them.
 _WIDTHS = {"2": 41, "3": 41, "4": 41, "5": 47}
 _PERCENTILE, _LATENCY, _SHARE = 12, 34, 38
@@ -24,6 +28,8 @@ class TerseRecord:
 
 
 def parse_record(line: Line) -> TerseRecord | None:
+    if not RECORD.match(line.text):
+        return None
     fields = line.text.split(";")
     start, width = 4 if fields[0] == "2" else 5, _WIDTHS[fields[0]]
     names = ["read", "write", *([] if fields[0] == "3" else ["trim"]), "mixed"]
@@ -46,14 +52,19 @@ def parse_record(line: Line) -> TerseRecord | None:
     return TerseRecord(job, share, fields[end : end + 3])
 
 
-def same_run(last: TerseRecord, record: TerseRecord, shares: float) -> bool:
+def same_run(last: TerseRecord | None, record: TerseRecord | None, shares: float | None) -> bool:
     """Terse output does not mark where a run ends, but its records give it away.
 
-    `shares` is the sum over the earlier records of the same group.
+    `shares` is the sum over the earlier records of the same group. None stands for what a damaged
+    record hides. In doubt it is the same run, so that no part of one passes for the whole.
     """
-    if record.job.group < last.job.group or record.disk_counters != last.disk_counters:
+    if record is None:
+        return shares is None or shares < _WHOLE_GROUP
+    if last and (record.job.group < last.job.group or record.disk_counters != last.disk_counters):
         return False
-    return shares < 90 or shares + record.share < 150
+    if shares is None:
+        return record.share < _WHOLE_GROUP or bool(record.job.group)
+    return shares < _WHOLE_GROUP or shares + record.share < _TWO_GROUPS
 
 
 def is_later_report(earlier: list[Job], later: list[Job], least_growth: float) -> bool:

@@ -6,7 +6,10 @@ prints bare `nan` and unescaped quotes, and a document can be too large to hold.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+import msgspec
 
 _STRING = r'"((?:[^"\\]|\\.){0,4096}+)"'
 _TOKEN = re.compile(rf"{_STRING}(?:\s*+:\s*+(?:{_STRING}|([{{\[])|([^\s,\]}}]+))?)?|([{{}}\[\]])")
@@ -60,5 +63,12 @@ class JsonObjects:
                 if key and len(parent.children) < _MAX_KEYS:
                     parent.children[key] = child
                 self._open.append(child)
-            elif (string or scalar) and len(parent.values) < _MAX_KEYS:
-                parent.values[key] = string or scalar
+            elif (scalar or string is not None) and len(parent.values) < _MAX_KEYS:
+                parent.values[key] = scalar or _unescaped(string)
+
+
+def _unescaped(text: str) -> str:
+    if "\\" in text:
+        with suppress(msgspec.DecodeError):  # IOR does not escape a backslash
+            return msgspec.json.decode(f'"{text}"', type=str)
+    return text

@@ -277,3 +277,26 @@ def test_fio_terse_interim_reports_are_not_runs():
 def test_fio_terse_with_both_directions_unified():
     fields = logs.fio_terse().split(";")
     assert read_one(";".join(fields[:46] + fields[87:])).metric("mixed iops").value == 1000
+
+
+@pytest.mark.parametrize("length", [14, 200])
+@pytest.mark.parametrize("position", range(4))
+def test_fio_terse_gives_no_total_when_a_jobs_record_is_damaged(position, length):
+    records = [logs.fio_terse(share=25)] * 4
+    records[position] = records[position][:length] + "a message\n" + records[position][length:]
+    assert "part of a terse record" in read_one("".join(records)).failure
+
+
+@pytest.mark.parametrize("length", [14, 200])
+def test_fio_terse_keeps_the_whole_runs_around_a_damaged_one(length):
+    run = logs.fio_terse(share=100)
+    results = read_results(f"{run}{run[:length]}\n{run}")
+    assert [bool(result.metrics) for result in results] == [True, False, True]
+
+
+@pytest.mark.parametrize("name", ["", "caf\xe9", 'a "b" \\c'])
+def test_fio_json_keeps_a_job_whatever_its_name(name):
+    document = json.loads(logs.FIO_JSON)
+    document["jobs"].append(document["jobs"][0] | {"jobname": name})
+    result = read_one(json.dumps(document, indent=2))
+    assert (result.metric("read iops").value, result.parameters["jobs"]) == (2000, f"seq, {name}")
