@@ -175,3 +175,9 @@ def test_event_names_lose_what_does_not_change_their_meaning():
     assert set(map(plain_event, [*names, "cpu_atom/cycles:P/"])) == {"cycles"}
     assert plain_event("cpu_core/cycles:Pu/") == "cycles:u"
     assert plain_event("sched:sched_switch") == "sched:sched_switch"
+
+
+def test_a_weight_in_awks_notation_is_not_left_out(cli, tmp_path):
+    (tmp_path / "a").write_text("app;main;hot 2.5e+09\napp;main;cold 7\n")
+    document = cli("import", tmp_path / "a", "-o", tmp_path / "a.kprof", "--json").json
+    assert (document["runs"][0]["weight"], document["warnings"]) == (2_500_000_007, [])

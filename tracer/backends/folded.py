@@ -17,7 +17,7 @@ from kptiprof.tracer.recording.tables import SCHEMAS
 
 _Positions = NDArray[np.intp]
 _BATCH = 20_000
-_WEIGHT = re.compile(r"\d{1,18}(\.\d+)?")
+_WEIGHT = re.compile(r"\d{1,18}(\.\d+)?|\d(\.\d+)?e\+?[01]\d")  # awk gives large sums an exponent
 _MARK = re.compile(r"_\[([kjiw])\]$")
 # Where the kernel's frames begin, in a file that does not mark them.
 _KERNEL_ROOT = re.compile(
