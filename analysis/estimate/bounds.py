@@ -28,8 +28,10 @@ from kptiprof.analysis.stats.welch import ALPHA
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import gaps
 
-# A workload that waits for a device or a server more than this may be limited by it.
-_MOST_OUTSIDE_WAIT = 0.2
+# A workload that waits more than this may be limited by what it waits for.
+_MOST_SLACK = 0.2
+# Threads that keep no more CPUs busy than this take turns, so each one's time holds up the rest.
+_TAKING_TURNS = 1.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +71,8 @@ class Subject:
         return self.time_ns / fmean(account.total_ns for account in self.accounts)
 
     @property
-    def outside_wait_share(self) -> float:
-        return fmean(
-            (_off_cpu_ns(each) - peer_wait_ns(each)) / each.total_ns for each in self.accounts
-        )
+    def slack_share(self) -> float:
+        return fmean(_slack_ns(each) / each.total_ns for each in self.accounts)
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,14 @@ class Estimate:
 
 def _off_cpu_ns(account: Account) -> float:
     return account.bucket_ns(frames.WAIT, frames.RUN_QUEUE)
+
+
+def _slack_ns(account: Account) -> float:
+    """The waiting that saved CPU time might only add to."""
+    busy_cpus = account.concurrency * account.bucket_ns(*frames.ON_CPU) / account.total_ns
+    if busy_cpus > _TAKING_TURNS:  # the thread that sets the pace may pay for no mitigation
+        return account.bucket_ns(frames.WAIT)
+    return _off_cpu_ns(account) - peer_wait_ns(account)
 
 
 def peer_wait_ns(account: Account) -> float:
@@ -164,7 +172,7 @@ class _Bounder:
     def bounds(self, keys: frozenset[str]) -> Bounds:
         subject = self._subject
         upper_ns = self._most_ns(lambda run: run.at_most(keys))
-        hidden = subject.outside_wait_share > _MOST_OUTSIDE_WAIT
+        hidden = subject.slack_share > _MOST_SLACK
         lower_ns = 0.0 if hidden else min(self.cpu_lower_ns(keys), upper_ns)
         return Bounds(
             lower_ns=lower_ns,
@@ -193,9 +201,9 @@ def estimate_cost(side: Side) -> Estimate:
     notes = [EMULATED] * host.emulated
     if (reason := why_no_excess(host, bounder.null)) and running:
         notes.append(f"The lower bound ignores how slow a syscall is, as {reason}.")
-    if subject.outside_wait_share > _MOST_OUTSIDE_WAIT:
+    if subject.slack_share > _MOST_SLACK:
         notes.append(
-            f"The workload waits for {subject.outside_wait_share:.0%} of its time. Saved CPU time "
+            f"The workload waits for {subject.slack_share:.0%} of its time. Saved CPU time "
             "might only become more waiting, so the lower bound is zero."
         )
     if len(subject.accounts) < 3 or not side.plain:

@@ -108,7 +108,9 @@ def _models(
 
     # A bucket that no changed mechanism acts on holds only noise, which a count could magnify.
     all_code = by_time(*frames.ON_CPU)
-    if (only_switches or on_crossing) and per_event > _FARTHEST_REACH * all_code:
+    count = switches if only_switches else crossings
+    there, here = (fmean(count(a.counts) for a in side) for side in (swept, subject.accounts))
+    if (only_switches or on_crossing) and here > _FARTHEST_REACH * all_code * there:
         events = "context switches" if only_switches else "syscalls and faults"
         raise KptiprofError(
             f"For its CPU time, the sweep's workload makes too few {events} to predict this one.",

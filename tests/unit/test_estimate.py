@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from kptiprof.analysis.estimate.bounds import estimate_cost
 from kptiprof.analysis.estimate.places import FASTEST_KPTI_NS
 from kptiprof.analysis.sides import Side
-from kptiprof.tracer.recording.archive import write_recording
+from kptiprof.tracer.recording.archive import read_recording, write_recording
 from kptiprof.tracer.recording.sweep_folder import State
+from tests import simulation
 from tests.support import EXAMPLES
 from tests.sweeps import FLAWS, OFF, PTI, edited, make_sweep, write_edited
 
@@ -82,10 +85,19 @@ def test_a_sweep_of_another_machine_or_state_is_refused(cli, sweep, tmp_path):
     assert "No measured state" in cli("estimate", OFF_FILE, "--sweep", sweep).err
 
 
-def test_a_sweep_without_the_costly_events_is_not_scaled_up(cli, tmp_path):
+@pytest.mark.parametrize("any_switch", [True, False])
+def test_a_sweep_without_the_costly_events_is_not_scaled_up(cli, tmp_path, any_switch):
     """The null loop hardly switches, so it says nothing about IBPB on a workload that does."""
     ibpb = {FLAWS + "spectre_v2": "Mitigation: Retpolines; IBPB: always-on; RSB filling"}
     sweep = make_sweep(tmp_path / "s", {OFF: ("off", None), State(name="ibpb"): ("off", ibpb)}, 2)
+    for path in [] if any_switch else list(sweep.glob("*/*.kprof")):
+        still = read_recording(path)
+        tables = dict(still.tables)
+        for name in ("voluntary_switches", "involuntary_switches"):
+            times = tables["thread_time"]
+            zeros = [[0] * len(times)]
+            tables["thread_time"] = times.set_column(times.column_names.index(name), name, zeros)
+        write_recording(replace(still, tables=tables), path, force=True)
     switching = edited("off", ibpb, boot=0)
     times = switching.tables["thread_time"]
     column = times.column_names.index("voluntary_switches")
@@ -106,3 +118,15 @@ def test_ibrs_in_user_space_can_slow_user_code():
         return max(each.upper_ns for each in estimate_of(recording).mechanisms)
 
     assert upper_ns("IBRS (kernel and user space)") > upper_ns("IBRS (kernel)")
+
+
+@pytest.mark.parametrize(("computing_ns", "has_lower_bound"), [(4000, False), (1000, True)])
+def test_syscalls_that_hold_nobody_up_give_no_lower_bound(computing_ns, has_lower_bound):
+    """A reader keeps ahead of a thread that only computes, or else the two take turns."""
+    futex = "futex:do_futex;futex_wait"
+    turns = {futex: 1000} if has_lower_bound else {}
+    computing = simulation.Thread({"user:solve@bench": computing_ns}, turns, reads=0)
+    reading = simulation.Thread(waits={futex: 1000})
+    estimate = estimate_cost(simulation.simulate(computing, reading, host=simulation.PTI))
+    assert estimate.cpu_lower_ns > 0
+    assert (estimate.total.lower_ns > 0) == has_lower_bound
