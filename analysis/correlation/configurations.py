@@ -48,8 +48,8 @@ class Configuration:
 def find_configurations(base: Side, new: Side) -> list[Configuration]:
     """Empty if each side ran one thing: those two compare, even if they differ."""
     by_signature: dict[Signature, Configuration] = {}
-    for side in (base, new):
-        for record, signature in _signatures(side):
+    for side, other in ((base, new), (new, base)):
+        for record, signature in _signatures(side, other):
             group = by_signature.setdefault(signature, Configuration(signature))
             (group.base if side is base else group.new).append(record)
     found = [each for group in by_signature.values() for each in _by_command(group)]
@@ -67,9 +67,9 @@ def _signature(record: RunRecord) -> Signature:
     return tuple(dict.fromkeys(described))
 
 
-def _signatures(side: Side) -> list[tuple[RunRecord, Signature]]:
+def _signatures(side: Side, other: Side) -> list[tuple[RunRecord, Signature]]:
     """A failed run may not have printed its parameters, so it goes with its command's good runs."""
-    good = {_command(record): _signature(record) for record in side.usable}
+    good = {_command(record): _signature(record) for record in (*other.usable, *side.usable)}
     return [
         (run, good.get(_command(run), _signature(run)) if run.failure else _signature(run))
         for run in side.runs

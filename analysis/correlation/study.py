@@ -45,6 +45,7 @@ class Study:
     new: Side
     configurations: list[Configuration]
     comparisons: dict[str, Comparison]
+    unanswered: list[str]  # configurations that ran well on the base side, yet have no comparison
     rows: list[StudyRow]
     fit: CrossingFit | None
     verdict: Verdict
@@ -125,6 +126,11 @@ def compare_configurations(base: Side, new: Side) -> Study | None:
         new=new,
         configurations=[each for each in found if each.name in comparisons],
         comparisons=comparisons,
+        unanswered=[
+            each.name
+            for each in found
+            if each.name not in comparisons and side_of(base, each.base).usable
+        ],
         rows=rows,
         fit=fit,
         verdict=_verdict(rows, comparisons),

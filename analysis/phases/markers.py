@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from kptiprof.analysis.phases.timeline import Place, Timeline
 from kptiprof.analysis.readers.model import BenchmarkResult, Phase
+from kptiprof.analysis.readers.workload import WorkloadReader
 from kptiprof.analysis.stats.welch import Floats
 
-WORKLOAD = "kptiprof-workload"
+WORKLOAD = WorkloadReader.tool
 _WRITES = ("write", "pwrite64")
 _READS = ("read", "pread64")
 _STATS = ("stat", "lstat", "newfstatat", "statx", "stat64", "fstatat64")

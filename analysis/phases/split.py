@@ -8,12 +8,12 @@ from kptiprof.analysis.gaps import gaps_of
 from kptiprof.analysis.ledger.spans import WHOLE_RUN, Span
 from kptiprof.analysis.phases.runs import RunPhase, runs_fio_groups_together, split_run
 from kptiprof.analysis.phases.spans import timed_span, traced_span
+from kptiprof.analysis.readers.values import MIB
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.text import duration, listed
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.gaps import SLICES
 
-_MIB = 2.0**20
 _LEAST_COVERAGE = 0.6
 # Leaving out more of a side's runs than this would keep only its slow ones.
 _MOST_LEFT_OUT = 0.25
@@ -112,7 +112,7 @@ def _obstacle(traced: list[RunPhase]) -> str | None:
 def _spans(phases: list[RunPhase], unit: str, sliced: bool) -> list[Span]:
     spans = []
     for phase in phases:
-        work = (phase.operations or 0.0) if unit == "op" else (phase.bytes or 0.0) / _MIB
+        work = (phase.operations or 0.0) if unit == "op" else (phase.bytes or 0.0) / MIB
         if not (sliced and phase.record.capture):
             spans.append(timed_span(phase, work))
         elif phase.timeline and phase.inside and not phase.obstacle:

@@ -2,11 +2,14 @@
 
 import csv
 import io
+import json
 
 import pytest
 
 from kptiprof.analysis import api
 from kptiprof.analysis.correlation.configurations import find_configurations
+from kptiprof.analysis.correlation.crossings import fit_crossings
+from kptiprof.analysis.correlation.loss import PhaseLoss
 from kptiprof.analysis.correlation.study import compare_configurations
 from kptiprof.analysis.sides import Side
 from kptiprof.tracer.recording.archive import write_recording
@@ -157,3 +160,34 @@ def test_imported_logs_of_two_benchmarks_get_their_rows(cli, tmp_path):
     assert [each["tool"] for each in document["configurations"]] == ["mdtest", "ior"]
     assert document["crossing_fit"] is None
     assert "Too few runs" in cli("diff", tmp_path / "logs", tmp_path / "logs").out
+
+
+@pytest.mark.parametrize(
+    ("reach", "significant", "words"),
+    [(1, True, "loss rises"), (60, False, "no measurable rise"), (None, None, "Provisionally")],
+)
+def test_the_fit_is_no_surer_than_its_farthest_phase(reach, significant, words):
+    def loss(rate, pct, reach):
+        ends = reach and (pct - reach, pct + reach)
+        return PhaseLoss(measured_pct=pct, measured_ci_pct=ends, crossings_per_second=rate)
+
+    fit = fit_crossings([loss(100, 0.1, 1), loss(1000, 0.3, 1), loss(100_000, 30, reach)])
+    assert fit.significant is significant
+    assert words in fit.text
+
+
+@pytest.mark.parametrize("note", ["ior -b is left out", "has ior -b"])
+def test_a_configuration_that_crashed_or_went_missing_fails_the_gate(cli, tmp_path, note):
+    for folder, command in (("x", "ior -a"), ("x", "ior -b"), ("y", "ior -a")):
+        save(tmp_path / folder / f"{command}.kprof", running(command))
+    if "left out" in note:
+        crashed = running("ior -b")
+        for at, run in enumerate(crashed.recordings[0].manifest.runs):
+            run.exit_code, crashed.recordings[0].outputs[at] = 139, b""
+        save(tmp_path / "y/ior -b.kprof", crashed)
+    outcome = cli("diff", tmp_path / "x", tmp_path / "y", "--fail-above", "5", "--json")
+    document = json.loads(outcome.out)
+    assert (outcome.status, document["gate"]["passed"]) == (1, False)
+    assert "no new figure for ior -b" in outcome.err
+    assert note in document["notes"][0]
+    assert cli("diff", tmp_path / "y", tmp_path / "x", "--fail-above", "5").status == 0
