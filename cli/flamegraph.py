@@ -1,6 +1,9 @@
 """`kptiprof flamegraph`: one recording, or the difference between two."""
 
+import glob
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -10,12 +13,26 @@ from kptiprof.analysis.flame.formats import FORMATS, format_of
 from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.profiles import TIMES, paired_profiles, single_profile
 from kptiprof.analysis.selection import NodeChoice
+from kptiprof.analysis.sides import Side
 from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.redaction import load_sides, redact_option
+from kptiprof.tracer.cluster.plan import expand
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files import check_writable, whole_file
+from kptiprof.tracer.recording.nodes import node_set
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".pdf")
+
+
+@dataclass(frozen=True)
+class _NodesAsGiven(NodeChoice):
+    """A graph's title has the node set, not each of its names."""
+
+    given: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return NodeChoice(self.given, self.roles).text
 
 
 @click.command()
@@ -38,8 +55,16 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".pdf")
 @click.option(
     "--phase", metavar="NAME", default=WHOLE_RUN, help="Only this phase, such as `write`."
 )
-@click.option("--node", "nodes", multiple=True, metavar="GLOB", help="Only these nodes.")
-@click.option("--role", "roles", multiple=True, metavar="ROLE", help="Only client, mds, oss, ...")
+@click.option(
+    "--node", "nodes", multiple=True, metavar="NODES", help="Only these, as in c[01-16] or oss*."
+)
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    metavar="ROLE",
+    help="Only this role: client, mds, oss, lnet (routers) or server.",
+)
 @click.option("--syscall", "syscalls", multiple=True, metavar="GLOB", help="Only these syscalls.")
 @click.option("--frame", "frames", multiple=True, metavar="GLOB", help="Only stacks with these.")
 @click.option("--inverted", is_flag=True, help="Start from where the time is spent, not the roots.")
@@ -90,7 +115,7 @@ def command(
     # A plain graph is too narrow to show what merging light callees takes away.
     for side in sides if form is not FORMATS["svg"] or syscalls or frames or inverted else ():
         side.keep_every_stack()
-    choice = NodeChoice(nodes, roles)
+    choice = _NodesAsGiven(_node_globs(nodes, sides), roles, given=nodes)
     if new:
         profiles = list(paired_profiles(sides[0], sides[1], time, phase, choice))
     else:
@@ -110,6 +135,26 @@ def command(
         notes = (note for profile in profiles for note in profile.notes)
         for note in dict.fromkeys((f"weights are {form.weights(profiles[-1])}", *notes)):
             tell(note)
+
+
+def _node_globs(texts: tuple[str, ...], sides: Sequence[Side]) -> tuple[str, ...]:
+    """Brackets make a node set, as for `record`. As a glob, oss[1-12] would be oss1 and oss2."""
+    known = {
+        node.name for side in sides for each in side.recordings for node in each.manifest.nodes
+    }
+    globs = []
+    for text in texts:
+        if text in known:
+            globs.append(glob.escape(text))
+        elif "*" not in text and "?" not in text:
+            globs += (names := expand(text))
+            if unknown := known.intersection(names) and set(names) - known:
+                tell(f"warning: {node_set(unknown)} of --node {text} is not in the recording")
+        elif "[" in text:
+            raise click.UsageError(f"--node {text}: give a node set or a glob, not both in one.")
+        else:
+            globs.append(text)
+    return tuple(globs)
 
 
 def _filtered(

@@ -143,6 +143,18 @@ def test_nodes_and_roles(cli, stacks, tmp_path):
     assert "c1 (client)" in cli("flamegraph", path, "--node", "c9", "-o", "-").err
 
 
+def test_brackets_make_a_node_set_and_not_a_glob(cli, stacks, tmp_path):
+    side = simulate_cluster(Thread(), pairs=1, noise=0)
+    for name, cpu_ns in (("oss1", 100), ("oss3", 200), ("oss12", 400), ("oss13", 800)):
+        add_server_thread(side, add_server(side, name, "oss"), "ll_ost_io00_000", cpu_ns)
+    write_recording(side.recordings[0], path := tmp_path / "a.kprof")
+    assert sum(stacks(path, "--node", "oss[1-12]").values()) == pytest.approx(700, rel=0.01)
+    outcome = cli("flamegraph", path, "--node", "oss[1-12]", "-o", "-")
+    assert "only oss[1-12]" in outcome.out
+    assert "oss[2,4-11] of --node" in outcome.err
+    assert cli("flamegraph", path, "--node", "oss[1-12]*", "-o", "-").status == 2
+
+
 def test_on_one_machine_a_role_is_that_of_threads(cli, stacks, tmp_path):
     side = simulate(pairs=1, noise=0)
     side.recordings[0].manifest.nodes = [Node(name="one")]
