@@ -15,7 +15,7 @@ from kptiprof.analysis.sides import recordings_in
 from kptiprof.analysis.stats.gate import apply_gate
 from kptiprof.analysis.tables import diff_tables
 from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.views.diff import print_diff
+from kptiprof.analysis.views.diff import only_watched, print_diff, verdict_ledgers
 from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.diff_study import diff_study
 from kptiprof.cli.diff_summary import diff_summary
@@ -44,7 +44,7 @@ from kptiprof.tracer.recording.archive import read_manifest
     help="Show this phase's ledger, or `all`. [default: the one that lost most]",
 )
 @click.option(
-    "--paths",
+    "--rows",
     type=click.IntRange(min=1),
     default=5,
     show_default=True,
@@ -65,7 +65,7 @@ def command(
     summary: Path | None,
     relative_to: str,
     phase: str | None,
-    paths: int,
+    rows: int,
     pool: bool,
     io_share: float | None,
     node_hours: float | None,
@@ -106,7 +106,12 @@ def command(
     exports.check(as_json, inputs=[base, new])
     loaded = load_sides([base, new], redact)
     if any(map(is_profile, loaded)):
-        return show_profiles(list(loaded), paths, as_json, exports)
+        return show_profiles(list(loaded), rows, as_json, exports)
+    if (application or fail_above is not None) and only_watched(*loaded):
+        raise KptiprofError(
+            "--fail-above and --io-share need a throughput, and no command was recorded.",
+            "Leave them out, or record the benchmark itself: `kptiprof record -- COMMAND`.",
+        )
     of_average = relative_to == "average"
     if study := None if pool else compare_configurations(*loaded):
         if phase:
@@ -126,14 +131,14 @@ def command(
     if exports.html_file:
         from kptiprof.analysis.html.diff import diff_page
 
-        write_page(exports, diff_page(comparison, ledgers, paths, of_average, costs))
+        write_page(exports, diff_page(comparison, ledgers, rows, of_average, costs))
     if as_json:
         print_json({**comparison.document(), "application": costs, "gate": gate})
     elif exports.takes_stdout:
         for note in comparison.notes:
             tell(note)
     else:
-        print_diff(make_console(), comparison, ledgers, paths, of_average, costs)
+        print_diff(make_console(), comparison, ledgers, rows, of_average, costs)
     return report_gate(gate)
 
 
@@ -158,12 +163,14 @@ def _age(path: Path) -> tuple[float, int]:
 
 def _chosen_ledgers(comparison: Comparison, name: str | None) -> list[PhaseLedger]:
     phases = comparison.phases
+    if not name:
+        return verdict_ledgers(comparison)
     if name == "all":
         return phases
-    chosen = [phase for phase in phases if phase.name == (name or comparison.verdict.phase)]
-    if name and not chosen:
+    chosen = [phase for phase in phases if phase.name == name]
+    if not chosen:
         known = ", ".join(phase.name for phase in phases) or "none"
         raise KptiprofError(f"There is no phase called {name}.", f"The phases are: {known}.")
-    if name and name in comparison.splits and comparison.splits[name].obstacle:
+    if name in comparison.splits and comparison.splits[name].obstacle:
         find_phase(list(comparison.splits.values()), name)  # raises, with the reason
-    return chosen or phases[:1]
+    return chosen

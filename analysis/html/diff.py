@@ -23,7 +23,7 @@ from kptiprof.analysis.sides import Side
 from kptiprof.analysis.summary import compare as summary
 from kptiprof.analysis.summary.render import print_summary
 from kptiprof.analysis.text import percent
-from kptiprof.analysis.views.diff import print_diff
+from kptiprof.analysis.views.diff import print_diff, verdict_ledgers
 from kptiprof.analysis.views.study import print_study
 
 _PATHS = 5
@@ -41,7 +41,7 @@ def diff_page(
     base, new = comparison.base, comparison.new
     shown = Transcript(lambda out: print_diff(out, comparison, [], paths, of_average, costs))
     sides, figures = cut(shown.body, "Throughput")
-    runs = box_plots(comparison_panels(comparison), runs_remark([comparison]))
+    runs = box_plots(comparison_panels(comparison), runs_remark([comparison])) if figures else None
     names = [ledger.name for ledger in first]
     others = [ledger for ledger in comparison.phases if ledger.name not in names]
     losses = {name: comparison.losses[name] for name in comparison.splits}
@@ -86,9 +86,8 @@ def study_page(study: Study, of_average: bool, costs: list[ApplicationCost]) -> 
     losses = {id(row.loss): (row.name, row.loss) for row in study.rows if row.loss}
     ledgers: list[Block] = []
     for name, each in comparisons.items():
-        lead = [ledger for ledger in each.phases if ledger.name == each.verdict.phase]
         ledgers += [Heading(name), Paragraph(each.verdict.text)]
-        ledgers += ledger_blocks(each, lead or each.phases[:1], paths=3)
+        ledgers += ledger_blocks(each, verdict_ledgers(each), paths=3)
     body = [
         *chapter("Throughput", *figures, box_plots(panels, runs_remark([*comparisons.values()]))),
         *chapter("Crossings", against_crossings(dict(losses.values()), study.fit)),

@@ -69,18 +69,23 @@ def node_notes(side: Side) -> list[str]:
 
 def _idle_clients(record: RunRecord) -> list[str]:
     nodes = record.recording.manifest.nodes
-    if len(nodes) < 2 or not record.recording.manifest.command:
+    if len(nodes) < 2:
         return []
-    idle = {capture.node for capture in record.run.captures} - record.pool.busy
+    idle = _following(record) - record.pool.busy
     return [node.name for at, node in enumerate(nodes) if CLIENT in node.roles and at in idle]
 
 
 def _stand_ins(record: RunRecord) -> list[str]:
     """With no workload, the nodes whose syscalls are shown, where those are not all."""
     pool = record.pool
-    if len(pool.clients) == len(record.run.captures) or pool.busy:
+    if len(pool.clients) == len(record.run.captures) or pool.busy or _following(record):
         return []
     return list(map(record.node_name, pool.clients))
+
+
+def _following(record: RunRecord) -> set[int]:
+    """The nodes that followed a command's job or --pid, and not their whole machine."""
+    return {capture.node for capture in record.run.captures if capture.scope == "job"}
 
 
 def _clock_notes(records: Sequence[RunRecord]) -> list[str]:

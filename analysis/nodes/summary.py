@@ -42,7 +42,7 @@ def describe_nodes(side: Side) -> Nodes:
         states = dict.fromkeys(roles, side.state)
     odd = odd_nodes(side.fleet)
     odd_names = {name for each in odd for name in each.names}
-    traced = Counter(each.node_name(c.node) for each in side.runs for c in each.run.captures)
+    traced = _traced_runs(side.runs)
     missed = Counter(each.node_name(a.node) for each in side.runs for a in each.run.absent)
     rows = []
     for name, own in roles.items():
@@ -65,7 +65,7 @@ def describe_nodes(side: Side) -> Nodes:
 
 
 def syscalls_by_node(records: Sequence[RunRecord]) -> dict[str, dict[str, float]]:
-    """Each node's count of each syscall, as a mean over these traced runs."""
+    """Each node's count of each syscall, as a mean over those of the runs that traced it."""
     totals: dict[str, dict[str, int]] = {}
     for record in records:
         rows = record.pool.rows("syscalls")
@@ -73,8 +73,16 @@ def syscalls_by_node(records: Sequence[RunRecord]) -> dict[str, dict[str, float]
         for node, call, count in zip(sums["node"], sums["name"], sums["count_sum"], strict=True):
             own = totals.setdefault(record.node_name(node), {})
             own[call] = own.get(call, 0) + count
-    runs = len(records)
+    runs = _traced_runs(records)
     return {
-        name: {call: count / runs if count % runs else count // runs for call, count in own.items()}
+        name: {call: _mean(count, runs[name] or len(records)) for call, count in own.items()}
         for name, own in totals.items()
     }
+
+
+def _mean(count: int, runs: int) -> float:
+    return count / runs if count % runs else count // runs
+
+
+def _traced_runs(records: Sequence[RunRecord]) -> Counter[str]:
+    return Counter(each.node_name(c.node) for each in records for c in each.run.captures)

@@ -9,6 +9,8 @@ from kptiprof.analysis.correlation.application import ApplicationCost
 from kptiprof.analysis.correlation.loss import PhaseLoss
 from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.paths import PathChange
+from kptiprof.analysis.sides import Side
+from kptiprof.analysis.state import StateChange
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, factor_text, percent, quantity
 from kptiprof.analysis.views.events import print_event_changes
@@ -29,6 +31,17 @@ _MOST_FIGURES = 8
 _BAR_CELLS = 12
 
 
+def verdict_ledgers(comparison: Comparison) -> list[PhaseLedger]:
+    """The one that the verdict speaks of, else the whole run's, if there is any."""
+    own = [ledger for ledger in comparison.phases if ledger.name == comparison.verdict.phase]
+    return own or comparison.phases[:1]
+
+
+def only_watched(base: Side, new: Side) -> bool:
+    """With --pid or --duration, the wall time is only how long the recorder looked."""
+    return bool(base.traced and new.traced) and not any(base.commands + new.commands)
+
+
 def print_diff(
     console: Console,
     comparison: Comparison,
@@ -44,7 +57,8 @@ def print_diff(
     for role, side in (("base", comparison.base), ("new ", comparison.new)):
         label = f" ({side.label})" if side.label else ""
         console.print(plain(f"{role}  {side.name}{label}: {describe_runs(side)}", "dim"))
-    _print_throughput(console, comparison, of_average)
+    if not only_watched(comparison.base, comparison.new):
+        _print_throughput(console, comparison, of_average)
     _print_states(console, comparison)
     for ledger in ledgers:
         if ledger.buckets and ledger.working_threads != (0, 0):
@@ -91,12 +105,16 @@ def _print_throughput(console: Console, comparison: Comparison, of_average: bool
 
 def _print_states(console: Console, comparison: Comparison) -> None:
     console.print()
-    if not comparison.state_changes:
+    if comparison.state_changes:
+        print_state_changes(console, comparison.state_changes)
+    else:
         known = comparison.base.state and comparison.new.state
         console.print(plain(f"The two states are {'the same' if known else 'not both recorded'}."))
-        return
+
+
+def print_state_changes(console: Console, changes: Sequence[StateChange]) -> None:
     table = make_table("What differs", "base", "new", "")
-    for change in comparison.state_changes:
+    for change in changes:
         unrelated = change.kind == "unrelated"
         kind = "unrelated" if unrelated else ""
         add_row(table, change.title, change.base, change.new, kind, style="yellow" * unrelated)

@@ -1,6 +1,7 @@
 """Recordings of several nodes: one ledger, a state for each, stragglers and lost nodes."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from kptiprof.analysis.comparison import compare
@@ -206,7 +207,7 @@ def as_whole_machines(side, command=()):
     )
     for run in recording.manifest.runs:
         for capture in run.captures:
-            capture.scope = "machine"
+            capture.scope = "job" if command else "machine"
     return Side.of(side.name, [recording])
 
 
@@ -217,6 +218,39 @@ def test_without_a_command_the_clients_counts_add_up_and_a_server_is_named():
     for node in side.recordings[0].manifest.nodes[1:]:
         node.roles = ["oss"]
     assert "counted for c1 alone" in node_notes(Side.of("servers", side.recordings))[0]
+
+
+def test_processes_that_slept_beside_a_server_are_said_to_be_unseen():
+    side = simulate_cluster(PLAIN)
+    add_server(side, "oss1", "oss")
+    side = as_whole_machines(side)
+    for run in side.recordings[0].manifest.runs:
+        for capture in run.captures[:1]:
+            capture.scope = "job"
+    assert node_notes(side) == ["None of the job's processes was seen on c1."]
+
+
+def test_without_a_command_there_is_no_throughput_to_show_or_to_gate(cli, tmp_path):
+    paths = [tmp_path / "a.kprof", tmp_path / "b.kprof"]
+    for seed, path in enumerate(paths):
+        write_recording(as_whole_machines(clients(count=2, seed=seed)).recordings[0], path)
+    shown = cli("diff", *paths).out
+    assert "no throughput to compare" in shown
+    assert "Throughput" not in shown
+    for option in ("--fail-above", "--io-share"):
+        outcome = cli("diff", *paths, option, 5)
+        assert (outcome.status, "need a throughput" in outcome.err) == (125, True)
+
+
+def test_a_node_that_missed_runs_is_counted_over_those_that_traced_it():
+    recording = simulate_cluster(PLAIN, PLAIN, pairs=2).recordings[0]
+    at, run = next(each for each in enumerate(recording.manifest.runs) if each[1].traced)
+    run.captures, run.absent = run.captures[:1], [Absence(2, "cannot be reached")]
+    for name in ("slices", "threads", "thread_time", "samples", "waits", "syscalls"):
+        missed = (pc.field("run") == at) & (pc.field("node") == 2)
+        recording.tables[name] = recording.table(name).filter(~missed)
+    counts = survey(Side.of("some", [recording])).document()["syscalls_by_node"]
+    assert counts["c2"] == counts["c1"] == {"read": OPS}
 
 
 def test_what_a_machine_did_while_the_others_attached_is_not_counted():
