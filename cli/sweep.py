@@ -76,10 +76,12 @@ _COUNT = click.IntRange(min=1)
 @click.option("--vm-modules", type=Path, metavar="DIR", help="Kernel modules for the guests.")
 @click.option("--vm-setup", type=Path, metavar="SCRIPT", help="Run this as root after each boot.")
 @click.option("--vm-share", type=Path, multiple=True, metavar="DIR", help="Let guests write here.")
-@click.option("--vm-cpu", metavar="MODEL", help="QEMU's -cpu. [default: host; emulated Nehalem]")
+@click.option(
+    "--vm-cpu-model", metavar="MODEL", help="QEMU's -cpu. [default: host; emulated Nehalem]"
+)
 @click.option("--vm-cpus", type=_COUNT, metavar="N", help="[default: 2]")
 @click.option("--vm-memory", type=_COUNT, metavar="MIB", help="[default: 2048]")
-@click.option("--vm-timeout", type=_COUNT, metavar="S", help="For each boot. [default: 3600]")
+@click.option("--vm-timeout", type=_COUNT, metavar="SECONDS", help="For a boot. [default: 3600]")
 @click.option(
     "--reboot-command",
     metavar="CMD",
@@ -170,7 +172,7 @@ def _guest(vm: str | None, **given: Any) -> Guest | None:
     return Guest(
         kernel=_kernel(vm),
         accelerator=choose_accelerator("auto"),
-        cpu_model=given["vm_cpu"],
+        cpu_model=given["vm_cpu_model"],
         cpus=given["vm_cpus"] or Guest.cpus,
         memory_mib=given["vm_memory"] or Guest.memory_mib,
         modules=given["vm_modules"],
@@ -290,7 +292,7 @@ def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
         settings |= {
             "--vm": guest.kernel,
             "accelerator": guest.accelerator,
-            "--vm-cpu": guest.cpu_model,
+            "--vm-cpu-model": guest.cpu_model,
             "--vm-cpus": guest.cpus,
             "--vm-memory": guest.memory_mib,
             "--vm-modules": guest.modules,

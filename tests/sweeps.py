@@ -1,6 +1,7 @@
 """Edited copies of the KPTI example, which stand in for rounds. They are not measurements."""
 
 import copy
+import shutil
 from functools import cache
 
 import pyarrow.compute as pc
@@ -56,3 +57,13 @@ def make_sweep(folder, sources, rounds=4, first_boot=0):
 
 OFF = State(name="off", parameters=("pti=off",))
 PTI = State(name="pti", parameters=("pti=on",), expects=("pti",))
+
+
+def sweep_of_ior(folder):
+    """One round, made of the Lustre example, whose benchmark has two phases."""
+    folder.mkdir()
+    write_sweep(Sweep(mode="guest", command=["ior"], states=[OFF, PTI], rounds=1), folder)
+    for state, name in ((OFF, "off"), (PTI, "on")):
+        (folder / state.name).mkdir()
+        shutil.copy(EXAMPLES / f"lustre/ior-{name}.kprof", round_path(folder, state, 1))
+    return folder

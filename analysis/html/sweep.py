@@ -9,10 +9,10 @@ from kptiprof.analysis.html.document import write_document
 from kptiprof.analysis.html.flames import differential_flames
 from kptiprof.analysis.html.setting import setting_table
 from kptiprof.analysis.html.transcript import Transcript, cut, put_after
-from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.sweep.results import SweepResult
 from kptiprof.analysis.sweep.view import print_sweep
 from kptiprof.analysis.throughput import timing_runs
+from kptiprof.analysis.views.diff import verdict_ledgers
 
 
 def sweep_page(result: SweepResult) -> str:
@@ -24,8 +24,10 @@ def sweep_page(result: SweepResult) -> str:
     for each in result.states:
         if comparison := each.comparison:
             blocks: list[Block] = [Paragraph(comparison.verdict.text, "bold")]
-            blocks += ledger_blocks(comparison, comparison.phases[:1])
-            body += chapter(each.state.name, *blocks, *differential_flames(comparison, [WHOLE_RUN]))
+            ledgers = verdict_ledgers(comparison)
+            blocks += ledger_blocks(comparison, ledgers)
+            blocks += differential_flames(comparison, [ledger.name for ledger in ledgers])
+            body += chapter(each.state.name, *blocks)
     body += chapter("Setting", setting_table({result.baseline.state.name: result.baseline.side}))
     title = f"kptiprof sweep: {result.folder}"
     return write_document(title, shown.lead + about + unmeasured * bool(costs), shown.notes, body)

@@ -10,6 +10,7 @@ from kptiprof.analysis.comparison import Comparison, compare, describe_side
 from kptiprof.analysis.differences import confounders
 from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.paths import PathChange
+from kptiprof.analysis.ledger.spans import shared_unit
 from kptiprof.analysis.redaction.recordings import Redactor
 from kptiprof.analysis.sides import Side, load_side, recordings_in
 from kptiprof.analysis.sweep.additivity import Additivity, additivity
@@ -30,6 +31,7 @@ class StateResult:
     side: Side
     problem: str | None = None
     comparison: Comparison | None = None
+    unit: str | None = None  # the baseline's unit of work
 
     @property
     def mechanisms(self) -> list[str]:
@@ -38,7 +40,9 @@ class StateResult:
 
     @property
     def ledger(self) -> PhaseLedger | None:
-        return self.comparison.phases[0] if self.comparison and self.comparison.phases else None
+        """The whole run's. One in another unit could not stand beside the other states'."""
+        phases = self.comparison.phases if self.comparison else []
+        return phases[0] if phases and phases[0].unit == self.unit else None
 
     @property
     def figures(self) -> list[Throughput]:
@@ -145,6 +149,11 @@ def _state_notes(result: StateResult, sweep: Sweep) -> list[str]:
     name, notes = result.state.name, []
     if extra := uninvited(result.state, result.side):
         notes.append(f"{name} also runs {names_of(extra)}.")
+    if result.comparison and result.comparison.phases and not result.ledger:
+        notes.append(
+            f"{name} has no cost per {result.unit}, as a run did not say how much work it did. "
+            "`kptiprof diff` gives its cost per run."
+        )
     if name in sweep.added_later:
         notes.append(f"{name} was added later, so drift since the first rounds counts as its cost.")
     if result.comparison and (others := confounders(result.comparison.state_changes)):
@@ -180,7 +189,7 @@ def load_sweep(folder: Path, redactor: Redactor | None = None) -> SweepResult:
             "Start a sweep whose first state this machine can reach.",
         )
     results = [_against(base, state, side) for state, side in others]
-    measured = [each for each in results if each.comparison]
+    measured = [each for each in results if each.ledger]
     sums = additivity(
         base,
         {each.state.name: each.side for each in measured},
@@ -194,4 +203,4 @@ def _against(base: Side, state: State, side: Side) -> StateResult:
         return StateResult(state, side, "it has no run yet")
     if problem := why_ineffective(state, side, base):
         return StateResult(state, side, problem)
-    return StateResult(state, side, comparison=compare(base, side))
+    return StateResult(state, side, comparison=compare(base, side), unit=shared_unit(base.usable))

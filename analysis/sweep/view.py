@@ -6,6 +6,7 @@ from operator import attrgetter
 from rich.console import Console
 
 from kptiprof.analysis.attribution import names_of
+from kptiprof.analysis.comparison import Comparison
 from kptiprof.analysis.export import Cell, ExportTable
 from kptiprof.analysis.ledger.matrix import Interval
 from kptiprof.analysis.sweep.additivity import Additivity
@@ -41,17 +42,20 @@ def summary(result: SweepResult) -> str:
 
 def _greatest_cost(result: SweepResult, slower: list[StateResult]) -> str:
     """Of a single state, where one is slower by itself."""
-    base, whole = result.baseline.state.name, result.additivity and result.additivity.whole
-    singles = [each for each in result.states if each.ledger and each.state.name != whole]
-    state = max(slower, key=lambda each: (each.state.name != whole, _extra_ns(each)))
+    base, changed = result.baseline.state.name, [set(each.mechanisms) for each in result.states]
+
+    def is_single(state: StateResult) -> bool:
+        return not any(part and part < set(state.mechanisms) for part in changed)
+
+    singles = [each for each in result.states if each.ledger and is_single(each)]
+    state = max(slower, key=lambda each: (is_single(each), _extra_ns(each)))
     ledger, name = state.ledger, state.state.name
     subject = f"{name} ({names_of(state.mechanisms)})" if state.mechanisms else name
     if not (ledger and ledger.significant and ledger.extra_ns > 0):
         worst = max((row for row in state.figures if row.significant), key=attrgetter("loss_pct"))
-        return (
-            f"{subject} is slower than {base}: {worst.name} changed by "
-            f"{percent(worst.change_pct or 0.0)}. The runs' time alone does not show it."
-        )
+        change = f"{worst.name} changed by {percent(worst.change_pct or 0.0)}"
+        unseen = " The runs' time alone does not show it." * bool(ledger)
+        return f"{subject} is slower than {base}: {change}.{unseen}"
     is_most = len(singles) > 1 and state is max(singles, key=_extra_ns)
     return (
         f"{subject} adds {duration(ledger.extra_ns)} per {ledger.unit} to the "
@@ -74,6 +78,8 @@ def print_sweep(console: Console, result: SweepResult) -> None:
         _print_costs(console, result, scale, ledgers[0].unit)
         _print_figures(console, result.states)
         _print_paths(console, result.states, scale, ledgers[0].unit)
+    elif any(each.figures for each in result.states):
+        _print_figures(console, result.states)
     if unmeasured := [each for each in result.states if each.problem]:
         reasons = [f"{each.state.name}: {each.problem}." for each in unmeasured]
         print_notes(console, reasons, "Not measured")
@@ -81,7 +87,7 @@ def print_sweep(console: Console, result: SweepResult) -> None:
 
 
 def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: str) -> None:
-    heading(console, f"Cost over {result.baseline.state.name}: {scale.unit} per {unit}")
+    heading(console, f"Cost over {result.baseline.state.name}, whole run: {scale.unit} per {unit}")
     table = make_table("state", ">extra", ">95% interval", "", "lands in", "differs in")
     for each in result.states:
         if (ledger := each.ledger) and each.comparison:
@@ -91,7 +97,7 @@ def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: 
                 scale(ledger.extra_ns, signed=True),
                 scale.interval(ledger.ci_ns) or "unknown",
                 noise_mark(ledger.significant),
-                each.comparison.verdict.place or "",
+                _place(each.comparison),
                 names_of(each.mechanisms) or "no mitigation",
             )
         else:
@@ -100,6 +106,13 @@ def _print_costs(console: Console, result: SweepResult, scale: TimeScale, unit: 
     if result.additivity:
         console.print(plain(_sum_sentence(result.additivity)))
     console.print(plain(f"{WITHIN_NOISE} is within noise.", "dim"))
+
+
+def _place(comparison: Comparison) -> str:
+    """The verdict's, which may be that of one phase among several."""
+    place, phase = comparison.verdict.place, comparison.verdict.phase
+    is_part = len(comparison.splits) > 1 and phase in comparison.splits
+    return f"{place} ({phase})" if place and is_part else place or ""
 
 
 def _sum_sentence(sums: Additivity) -> str:

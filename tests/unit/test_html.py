@@ -25,7 +25,7 @@ from tests.simulated_ior import ior
 from tests.simulation import Thread, plus, simulate
 from tests.support import EXAMPLES, ROOT
 from tests.sweeps import OFF as OFF_STATE
-from tests.sweeps import PTI, State, make_sweep
+from tests.sweeps import PTI, State, make_sweep, sweep_of_ior
 from tests.unit.test_tiers import cluster
 from tests.unit.test_trend import STEPPED, host, noisy, record
 
@@ -161,6 +161,13 @@ def test_a_sweep_shows_the_state_that_did_not_take_effect(page, tmp_path):
     parsed = page("sweep", "--show", make_sweep(tmp_path / "sweep", sources, 2), status=3)
     assert parsed.figures == {"costs": 1, "runs": 1, "waterfall": 1, "flame": 1}
     assert parsed.text.index("Not measured") < parsed.text.index("Cost over")
+
+
+def test_a_sweep_shows_the_phase_that_its_verdict_speaks_of(page, tmp_path):
+    parsed = page("sweep", "--show", sweep_of_ior(tmp_path / "sweep"))
+    assert "kernel (read)" in parsed.text
+    assert "Ledger, read" in parsed.text
+    assert "Ledger, whole run" not in parsed.text
 
 
 def test_a_trend_by_date(page, tmp_path):

@@ -1,14 +1,17 @@
 import csv
 import io
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from kptiprof.analysis.sweep.additivity import choose_parts, contrast
 from kptiprof.analysis.sweep.results import load_sweep
+from kptiprof.analysis.sweep.view import summary
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import GuestStuck
+from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path
 from kptiprof.tracer.sweep.folder import open_sweep, pending
 from kptiprof.tracer.sweep.states import make_state, needs_boot, read_definitions
@@ -190,6 +193,23 @@ def test_sweep_and_diff_agree_where_time_and_rate_do_not(cli, tmp_path, first_bo
     assert sweep["summary"].startswith("pti (KPTI) is slower" if slower else "No measured state")
     verdict = cli("diff", folder / "off", folder / "pti", "--json").json["verdict"]["text"]
     assert verdict.startswith("No measurable difference") != slower
+
+
+def test_a_combination_is_not_called_a_single_state(loaded):
+    by_name = {each.state.name: each for each in loaded.states}
+    larger = replace(by_name["all"], state=State(name="larger"))
+    assert summary(replace(loaded, states=[larger, *loaded.states])).startswith("pti (KPTI) adds")
+
+
+def test_a_state_whose_work_is_unknown_has_no_cost_per_operation(cli, tmp_path):
+    folder = make_sweep(tmp_path / "s", {OFF: ("off", None), PTI: ("on", None)}, 2)
+    silent = edited("on", boot=0)
+    silent.outputs[0] = b""
+    write_recording(silent, round_path(folder, PTI, 1), True)
+    document = cli("sweep", "--show", folder, "--json").json
+    assert document["states"][0]["extra_ns"] is None
+    assert any("pti has no cost per op" in note for note in document["notes"])
+    assert "Throughput" in cli("sweep", "--show", folder).out
 
 
 def test_a_change_of_microcode_alone_is_named(cli, tmp_path):
