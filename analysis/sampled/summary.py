@@ -50,9 +50,10 @@ class Summary:
         profile = {"event": self.sampling.event or None, "unit": self.sampling.unit}
         rows = {"total": self.total, "buckets": self.buckets, "paths": self.paths}
         shared = {"profile": profile | rows, "phases": None, "notes": self.notes}
+        names = [{"name": own.side.name, "label": own.side.label} for own in self.sides]
         if self.verdict:
             changes = {"throughput": None, "state_changes": self.state_changes}
-            return {"verdict": self.verdict, **changes, **shared}
+            return {"verdict": self.verdict, "base": names[0], "new": names[1], **changes, **shared}
         (own,) = self.sides
         runs: list[Row] = [
             {"wall_s": None, "exit_code": None, "traced": True, "metrics": []}
@@ -60,7 +61,7 @@ class Summary:
             for run, samples in zip(own.runs, own.samples, strict=True)
         ]
         unmeasured = dict.fromkeys(("syscalls", "functions", "lost"))
-        return {"name": own.side.name, "label": own.side.label, "runs": runs} | unmeasured | shared
+        return {**names[0], "runs": runs, **unmeasured, **shared}
 
     def tables(self) -> list[ExportTable]:
         figures = ["base", "new", "extra", "significant"] if self.verdict else ["weight"]

@@ -5,6 +5,7 @@ from rich.console import Console
 from kptiprof.analysis.sampled.summary import Row, Summary
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import amount, counted
+from kptiprof.analysis.views.diff import print_state_changes
 from kptiprof.analysis.views.parts import short_path
 
 
@@ -20,10 +21,7 @@ def print_summary(console: Console, summary: Summary, rows: int) -> None:
         console.print(plain(f"{role}{own.side.name}{label}: {runs}, {own.sampling}"))
     if summary.state_changes:
         console.print()
-        table = make_table("What differs", "base", "new")
-        for change in summary.state_changes:
-            add_row(table, change.name, change.base, change.new)
-        console.print(table)
+        print_state_changes(console, summary.state_changes)
     _print_weights(console, summary, rows)
     print_notes(console, summary.notes)
 
