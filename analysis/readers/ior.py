@@ -136,8 +136,13 @@ class IorReader(Reader):
         if "Mean(MiB)" in self._columns:
             if "Mean(s)" not in row or not self._add_summary(cells[0], row, line.end):
                 self.garbled(line)
-        elif len(cells) < len(self._columns) or not self._add_iteration(cells[0], row, line.end):
+        elif not (self._fits(cells) and self._add_iteration(cells[0], row, line.end)):
             self.garbled(line)
+
+    def _fits(self, cells: list[str]) -> bool:
+        """A summary's row, whose heading was lost, has more figures than an iteration's."""
+        beyond = cells[len(self._columns) :]
+        return len(cells) >= len(self._columns) and not (beyond and number(beyond[0]) is not None)
 
     def _add_iteration(self, access: str, row: dict[str, str], end: int) -> bool:
         moved, self._moved = self._moved, None

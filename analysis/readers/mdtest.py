@@ -114,6 +114,10 @@ class MdtestReader(Reader):
         return True
 
     def _feed_row(self, name: str, cells: list[str], line: Line, table: str) -> None:
+        if name in self._rounds[-1].tables[table]:  # these may be times, and the last ones rates
+            self.warn("A table's heading is missing or garbled, so its rows were left out.")
+            self._table = None
+            return
         # Max, Min, Mean and Std Dev; three more stand before them with per-rank statistics.
         mean = number(cells[-2]) if len(cells) in (4, 7) else None
         if mean is None or not all(number(c) is not None or c in ("NA", "-nan") for c in cells):

@@ -300,3 +300,18 @@ def test_fio_json_keeps_a_job_whatever_its_name(name):
     document["jobs"].append(document["jobs"][0] | {"jobname": name})
     result = read_one(json.dumps(document, indent=2))
     assert (result.metric("read iops").value, result.parameters["jobs"]) == (2000, f"seq, {name}")
+
+
+def test_mdtest_times_under_a_garbled_heading_are_not_rates():
+    rates, end, rest = logs.MDTEST.partition("-- finished")
+    times = rates[rates.index("SUMMARY") :].replace("SUMMARY rate", "SUMMARY tia message\nme")
+    result = read_one(rates + times.replace("500.000", "2.000") + end + rest)
+    assert result.metrics == read_one(logs.MDTEST).metrics
+    assert "heading is missing" in result.warnings[0]
+
+
+def test_iors_summary_under_a_garbled_heading_is_no_iteration():
+    result = read_one(logs.IOR.replace("Operation ", "Opera message\nation "))
+    assert result.metric("write").repeats == read_one(logs.IOR).metric("write").repeats
+    assert result.metric("write").value == 150 * MIB
+    assert "garbled" in result.warnings[0]
