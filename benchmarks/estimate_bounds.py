@@ -38,14 +38,15 @@ def prediction(bounds: Estimate, sweep: SweepResult) -> str:
 
 def main(suite: str, root: Path) -> None:
     options, kinds = SUITES[suite]
-    root.mkdir(exist_ok=True)
+    root.mkdir(parents=True, exist_ok=True)
     os.environ["KPTIPROF_ACCEL"] = "tcg"
     for kind in kinds:
         sweep = [sys.executable, "-m", "kptiprof.cli.main", "sweep", "-q", "-o", kind]
         workload = ["kptiprof-workload", kind, "--pin", "--path", "/dev/shm", "--seconds"]
         workload.append("1" if suite == "guests" else "0.4")
         command = [*sweep, *options.split(), "--", *workload]
-        subprocess.run(command, cwd=root, check=True, stdout=subprocess.DEVNULL)
+        if subprocess.call(command, cwd=root, stdout=subprocess.DEVNULL):
+            sys.exit(f"The sweep of {kind} failed, so the suite `{suite}` cannot be finished.")
 
     sweeps = {kind: load_sweep(root / kind) for kind in kinds}
     print("| Workload | State | Measured | Bounds | Inside | Upper / lower | Predicted from |")

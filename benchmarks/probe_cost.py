@@ -61,10 +61,17 @@ def show(folders: list[Path]) -> None:
             if metric.headline and metric.value:
                 time = metric.value if metric.unit == "s" else 1 / metric.value
                 times[name][id(each.recording), each.run.pair][way] = time
+    whole = {name: [r for r in rounds.values() if len(r) == 3] for name, rounds in times.items()}
+    whole = {name: rounds for name, rounds in whole.items() if len(rounds) > 1}
+    if not whole:
+        sys.exit(
+            "No figure has two whole rounds with function probes attached. Record a known "
+            "benchmark on a node that has kprobes, with the file system mounted."
+        )
     for title, (slower, faster) in CONTRASTS.items():
         print(f"Extra time from {title} (geometric mean, 95% interval)")
-        for name, rounds in times.items():
-            logs = [math.log(r[slower] / r[faster]) for r in rounds.values() if len(r) == 3]
+        for name, rounds in whole.items():
+            logs = [math.log(r[slower] / r[faster]) for r in rounds]
             low, high = map(math.expm1, ttest_1samp(logs, 0).confidence_interval())
             mean = math.expm1(sum(logs) / len(logs))
             print(f"  {name:24} {mean:+6.1%}  {low:+.1%} to {high:+.1%}  ({len(logs)} rounds)")

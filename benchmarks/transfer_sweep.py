@@ -1,6 +1,6 @@
 """IOR from 4 KiB to 4 MiB transfers under pti=off and pti=on, in emulated guests.
 
-    python benchmarks/transfer_sweep.py OUT [--boots 1] [--repeat 3]
+    python -m benchmarks.transfer_sweep OUT [--boots 1] [--repeat 3]
 
 Needs `ior` (with Open MPI) on PATH and the kernels of scripts/fetch-kernels. One rank writes and
 reads a file in the guest's tmpfs. Boots that OUT already holds are kept, so it can be resumed.
@@ -14,6 +14,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
+from benchmarks.open_mpi import ONE_RANK
 from kptiprof.analysis.comparison import compare
 from kptiprof.analysis.sides import load_side
 from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest
@@ -24,15 +25,6 @@ from kptiprof.tracer.spool import Spool
 # Each size moves enough for its phases to last several slices under emulation.
 BLOCKS = {"4k": "48m", "16k": "96m", "64k": "160m", "256k": "192m", "1m": "192m", "4m": "192m"}
 STATES = ("off", "on")
-# One rank, without a launcher or a search for network hardware.
-OPEN_MPI = {
-    "OMPI_MCA_ess_singleton_isolated": "1",
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self",
-    "OMPI_MCA_osc": "sm",
-    "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
-}
 
 
 def record_boot(target: Path, state: str, repeat: int) -> None:
@@ -49,7 +41,7 @@ def record_boot(target: Path, state: str, repeat: int) -> None:
         (work / "sweep.ior").write_text(f"IOR START\n{''.join(tests)}IOR STOP\n")
         kernel = fetched_kernel("6.1")
         guest = Guest(kernel, (f"pti={state}",), "tcg", writable=(work,), timeout_s=1800)
-        environment = {"PATH": os.environ["PATH"], **OPEN_MPI}
+        environment = {"PATH": os.environ["PATH"], **ONE_RANK}
         result = run_in_guest(guest, ["sh", "-ec", "\n".join(commands)], work, environment)
         if result.status:
             sys.exit(f"The guest failed with status {result.status}:\n{result.stderr}")
@@ -89,7 +81,7 @@ def main() -> None:
     parser.add_argument("--state", choices=STATES, help="record only this one, and do not compare")
     options = parser.parse_args()
     if not shutil.which("ior"):
-        sys.exit("ior is not on PATH.")
+        sys.exit("ior is not on PATH. Build IOR with Open MPI, and add its folder.")
     for boot in range(options.boots):
         for state in [options.state] if options.state else STATES[:: -1 if boot % 2 else 1]:
             target = options.out / state / f"boot-{boot + 1}.kprof"

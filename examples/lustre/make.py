@@ -1,10 +1,11 @@
-"""Makes the recordings beside this file: `make.py off` and `make.py on`. See README.md."""
+"""Makes the recordings beside it: python -m examples.lustre.make off|on. See README.md."""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.open_mpi import ONE_RANK
 from kptiprof.tracer.guests import Guest, run_in_guest
 from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import write_recording
@@ -13,15 +14,6 @@ from kptiprof.tracer.spool import Spool
 BENCHMARKS = {
     "ior": "ior -w -r -e -t 4k -b 32m -o /mnt/lustre/ior",
     "mdtest": "mdtest -F -n 250 -d /mnt/lustre/mdtest",
-}
-# One rank, without a launcher or a search for network hardware.
-OPEN_MPI = {
-    "OMPI_MCA_ess_singleton_isolated": "1",
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self",
-    "OMPI_MCA_osc": "sm",
-    "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
 }
 
 
@@ -36,7 +28,7 @@ def record_boot(state: str, kernel: Path, setup: Path) -> None:
         guest = Guest(
             kernel, (f"pti={state}",), "tcg", cpus=1, memory_mib=3072, setup=setup, writable=(work,)
         )
-        result = run_in_guest(guest, ["sh", "-ec", "\n".join(commands)], work, OPEN_MPI)
+        result = run_in_guest(guest, ["sh", "-ec", "\n".join(commands)], work, ONE_RANK)
         if result.status:
             sys.exit(result.stderr)
         for name in BENCHMARKS:
@@ -47,5 +39,9 @@ def record_boot(state: str, kernel: Path, setup: Path) -> None:
 if __name__ == "__main__":
     supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}", "") for name in ("KERNEL", "SETUP")]
     if sys.argv[1:] not in (["off"], ["on"]) or not all(supplied):
-        sys.exit("usage: KPTIPROF_LUSTRE_KERNEL=FILE KPTIPROF_LUSTRE_SETUP=FILE make.py off|on")
+        sys.exit(
+            "usage: python -m examples.lustre.make off|on\n"
+            "It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; "
+            "see docs/lustre.md."
+        )
     record_boot(sys.argv[1], *map(Path, supplied))
