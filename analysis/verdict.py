@@ -195,7 +195,8 @@ def locate(ledger: PhaseLedger, lost: bool = True) -> tuple[list[str], str]:
     # The buckets may come to more than was measured; `unexplained` shows by how much.
     found_ns = sum(finding.ns for finding in findings)
     if found_ns > _OVERSTATED * whole_ns:
-        opening = f"The {change} shows as {duration(found_ns)} in the traced runs; of that"
+        traced = f"{duration(found_ns)} beyond noise in the traced runs"
+        opening = f"The {change} shows as {traced}; of that"
     whole_ns = max(whole_ns, found_ns)
     findings[1:] = [each for each in findings[1:2] if each.ns >= _SECOND_PLACE * whole_ns]
     parts = [f"{share_text(each.ns / whole_ns)} {each.what}" for each in findings]

@@ -103,7 +103,7 @@ def test_a_loss_that_the_traced_runs_lack_is_not_placed():
 
 def test_shares_say_so_when_they_are_of_more_than_the_measured_loss():
     text = verdict(simulate(SLOW_EXIT, plain_ns=-150, noise=0.001, host=PTI, seed=1)).text
-    assert re.search(r"The extra 3[45]\d ns per op shows as [45]\d\d ns in the traced runs", text)
+    assert re.search(r"The extra 3[45]\d ns per op shows as [45]\d\d ns beyond noise in", text)
 
 
 def test_waiting_hides_cpu_cost_which_is_shown_anyway():
