@@ -32,5 +32,5 @@ def test_every_row_and_column_is_read(path):
 def test_a_redacted_sweep_keeps_its_figures(cli):
     folder = ROOT / "tests/data/sweep"
     assert "pti (KPTI) adds 24.3 us per op" in cli("sweep", "--show", folder).out
-    run = cli("report", folder / "pti/round-01.kprof", "--json").json["runs"][0]
+    run = cli("report", folder / "pti/round-02.kprof", "--json").json["runs"][0]
     assert run["metrics"][0]["value"] == pytest.approx(50_000 / 1.498515)
