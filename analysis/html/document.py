@@ -12,6 +12,7 @@ from kptiprof.analysis.text import printable
 from kptiprof.tracer.version import VERSION
 
 _STYLES = ("bold", "dim", "red", "green", "yellow")
+_LONGEST_WORD = 20
 
 
 def write_document(
@@ -73,10 +74,15 @@ def _block(block: Block, anchor: str) -> str:
             return _table(block)
 
 
+def _word(text: str) -> str:
+    """A long path must not squeeze run-queue onto two lines."""
+    return "word" if "-" in text and " " not in text and len(text) <= _LONGEST_WORD else ""
+
+
 def _table(grid: Grid) -> str:
     def cells(tag: str, texts: list[str]) -> str:
         return "".join(
-            f"<{tag}{_classes('number' * right, 'inset' * text.startswith('  '))}>"
+            f"<{tag}{_classes('number' * right, 'inset' * text.startswith('  '), _word(text))}>"
             f"{_text(text)}</{tag}>"
             for text, right in zip(texts, grid.to_the_right, strict=True)
         )

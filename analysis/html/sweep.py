@@ -2,7 +2,7 @@
 
 from kptiprof.analysis.html.blocks import Block, Figure, Items, Paragraph, chapter
 from kptiprof.analysis.html.charts.canvas import BAR_KEY
-from kptiprof.analysis.html.charts.ledger import Bar, change_bar, time_bars
+from kptiprof.analysis.html.charts.ledger import Bar, bars, change_bar
 from kptiprof.analysis.html.charts.runs import box_plots, panel, runs_remark
 from kptiprof.analysis.html.diff import ledger_blocks
 from kptiprof.analysis.html.document import write_document
@@ -13,6 +13,7 @@ from kptiprof.analysis.sweep.results import SweepResult
 from kptiprof.analysis.sweep.view import print_sweep
 from kptiprof.analysis.throughput import timing_runs
 from kptiprof.analysis.views.diff import verdict_ledgers
+from kptiprof.analysis.views.parts import ledger_scale
 
 
 def sweep_page(result: SweepResult) -> str:
@@ -41,8 +42,10 @@ def _costs(result: SweepResult) -> Figure | None:
         else Bar(each.state.name, 0.0, "not measured")
         for each in result.states
     ]
-    caption = f"Each state's cost, with its 95% interval. {BAR_KEY}"
-    return time_bars("costs", caption, rows, ledgers[0].unit) if ledgers else None
+    if not ledgers:
+        return None
+    caption, scale = f"Each state's cost, with its 95% interval. {BAR_KEY}", ledger_scale(*ledgers)
+    return bars("costs", caption, rows, f"{scale.unit} per {ledgers[0].unit}", scale.size)
 
 
 def _runs(result: SweepResult) -> Figure | None:

@@ -17,7 +17,9 @@ from kptiprof.analysis.views.parts import (
     WITHIN_NOISE,
     TimeScale,
     describe_runs,
+    ledger_scale,
     noise_mark,
+    print_path_key,
     short_path,
 )
 
@@ -74,7 +76,7 @@ def print_sweep(console: Console, result: SweepResult) -> None:
     console.print(plain(f"{shlex.join(sweep.command)}, {_WAYS[sweep.mode]}", "dim"))
     console.print(plain(f"baseline {base.state.name}: {describe_runs(base.side)}", "dim"))
     if ledgers := [each.ledger for each in result.states if each.ledger]:
-        scale = TimeScale(max(max(each.base_ns, each.new_ns) for each in ledgers))
+        scale = ledger_scale(*ledgers)
         _print_costs(console, result, scale, ledgers[0].unit)
         _print_figures(console, result.states)
         _print_paths(console, result.states, scale, ledgers[0].unit)
@@ -177,6 +179,7 @@ def _print_paths(console: Console, states: list[StateResult], scale: TimeScale, 
     for cells, (_, path) in zip(rows, paths, strict=True):
         add_row(table, *cells, short_path(path.frames, console.width - used - 1))
     console.print(table)
+    print_path_key(console, (path for _, path in paths))
 
 
 def _ends(interval: Interval | None) -> tuple[Cell, Cell]:

@@ -20,8 +20,10 @@ from kptiprof.analysis.views.parts import (
     TimeScale,
     count_text,
     describe_runs,
+    ledger_scale,
     noise_mark,
     noise_style,
+    print_path_key,
     short_path,
 )
 from kptiprof.analysis.views.phases import loss_facts, prediction_cells, prediction_titles
@@ -122,7 +124,7 @@ def print_state_changes(console: Console, changes: Sequence[StateChange]) -> Non
 
 
 def _print_ledger(console: Console, ledger: PhaseLedger) -> None:
-    scale = TimeScale(max(ledger.base_ns, ledger.new_ns))
+    scale = ledger_scale(ledger)
     provisional = ", provisional" if ledger.provisional else ""
     heading(console, f"Ledger, {ledger.name}: {scale.unit} per {ledger.unit}{provisional}")
     table = make_table("bucket", ">base", ">new", ">extra", ">95% interval", "")
@@ -202,7 +204,7 @@ def _print_paths(console: Console, ledger: PhaseLedger, most: int, loss: PhaseLo
     sign = -1 if ledger.extra_ns < 0 and ledger.significant is not False else 1
     moved = [path for path in ledger.paths if path.extra_ns * sign > 0]
     moved.sort(key=lambda path: (not path.significant, -path.extra_ns * sign))
-    scale = TimeScale(max(ledger.base_ns, ledger.new_ns))
+    scale = ledger_scale(ledger)
     verb = "grew" if sign > 0 else "shrank"
     if not any(path.significant is not False for path in moved):
         even = " beyond the even change" if ledger.diffuse and ledger.diffuse.significant else ""
@@ -218,6 +220,7 @@ def _print_paths(console: Console, ledger: PhaseLedger, most: int, loss: PhaseLo
         text = short_path(path.frames, console.width - used - 1)
         add_row(table, *cells, text, style=noise_style(path.significant))
     console.print(table)
+    print_path_key(console, moved[:most])
 
 
 def _path_cells(path: PathChange, scale: TimeScale, loss: PhaseLoss) -> tuple[str, ...]:

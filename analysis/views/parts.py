@@ -1,8 +1,13 @@
 """What the views of `report` and `diff` share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from rich.console import Console
+
+from kptiprof.analysis.ledger.compare import PhaseLedger
+from kptiprof.analysis.ledger.paths import PathChange
 from kptiprof.analysis.sides import Side
+from kptiprof.analysis.terminal import plain
 from kptiprof.analysis.text import counted, number, time_unit
 
 WITHIN_NOISE = "~"
@@ -12,6 +17,13 @@ _GAP = "..."
 
 def noise_mark(significant: bool | None) -> str:
     return WITHIN_NOISE if significant is False else ""
+
+
+def print_path_key(console: Console, paths: Iterable[PathChange]) -> None:
+    """Where a path is marked although its own interval leaves out zero."""
+    if any(p.significant is False and p.ci_ns and p.ci_ns[0] * p.ci_ns[1] > 0 for p in paths):
+        key = "also marks a path that is tiny, part of an even change, or may be chance among many."
+        console.print(plain(f"{WITHIN_NOISE} {key}", "dim"))
 
 
 def noise_style(significant: bool | None) -> str:
@@ -42,16 +54,21 @@ class TimeScale:
     """One unit and one number of decimals for a whole table, so that its columns can be added."""
 
     def __init__(self, largest_ns: float) -> None:
-        self.unit, self._size = time_unit(largest_ns / 10)
-        scaled = abs(largest_ns) / self._size
+        self.unit, self.size = time_unit(largest_ns / 10)
+        scaled = abs(largest_ns) / self.size
         self._decimals = 0 if scaled >= 300 else 1 if scaled >= 30 else 2
 
     def __call__(self, ns: float, signed: bool = False) -> str:
-        value = round(ns / self._size, self._decimals)
+        value = round(ns / self.size, self._decimals)
         return f"{value:{'+' if signed else ''},.{self._decimals}f}" if value else "0"
 
     def interval(self, ends: tuple[float, float] | None) -> str:
         return f"{self(ends[0], True)} to {self(ends[1], True)}" if ends else ""
+
+
+def ledger_scale(*ledgers: PhaseLedger) -> TimeScale:
+    """Tables and charts under one heading share its unit."""
+    return TimeScale(max(max(each.base_ns, each.new_ns) for each in ledgers))
 
 
 def count_text(value: float) -> str:

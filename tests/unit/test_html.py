@@ -19,6 +19,7 @@ from kptiprof.analysis.overview import survey
 from kptiprof.analysis.sides import load_side
 from kptiprof.analysis.summary.read import FIGURE_COLUMNS
 from kptiprof.analysis.trend.chart import LEGEND
+from kptiprof.analysis.views.parts import ledger_scale
 from kptiprof.tracer.recording.archive import write_recording
 from tests.browser import chromium
 from tests.simulated_ior import ior
@@ -168,6 +169,13 @@ def test_a_sweep_shows_the_phase_that_its_verdict_speaks_of(page, tmp_path):
     assert "kernel (read)" in parsed.text
     assert "Ledger, read" in parsed.text
     assert "Ledger, whole run" not in parsed.text
+
+
+def test_a_waterfall_has_the_unit_of_the_table_beneath_it():
+    ledger = compare(simulate(), simulate(plus({"read:return": 1500}), seed=1)).phases[0]
+    assert 1000 < ledger.new_ns < 10_000
+    assert ledger_scale(ledger).unit == "ns"
+    assert "ns per op" in waterfall(ledger).svg
 
 
 def test_a_trend_by_date(page, tmp_path):

@@ -12,6 +12,7 @@ from kptiprof.analysis.html.charts.canvas import BLUE, GREY, INK, VERMILION, bar
 from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.matrix import Interval
 from kptiprof.analysis.text import duration, time_unit
+from kptiprof.analysis.views.parts import ledger_scale
 
 _ROW_INCHES = 0.26
 _MARGIN_INCHES = 0.7
@@ -60,7 +61,8 @@ def waterfall(ledger: PhaseLedger) -> Figure | None:
         reached += [start + end for end in step.ci or ()]
     low, high = min(reached), max(reached)
     close_up = 0 < high - low < _CLOSE_UP * high
-    unit, size = time_unit(high)
+    scale = ledger_scale(ledger)
+    unit, size = scale.unit, scale.size
 
     def draw(figure: Canvas) -> None:
         axes = figure.add_subplot()
