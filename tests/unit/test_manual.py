@@ -1,8 +1,10 @@
-"""The manual's links lead somewhere, and its command lines have options that exist."""
+"""The manual's links lead somewhere, its options exist, and its pasted output is today's."""
 
 import re
+import shlex
 
 import click
+import pytest
 
 from kptiprof.cli.main import COMMANDS, kptiprof
 from tests.support import ROOT
@@ -70,3 +72,16 @@ def test_every_option_in_an_example_exists():
         for option in parameter.opts + parameter.secondary_opts
     }
     assert set(used) - known == set()
+
+
+@pytest.mark.parametrize("name", ["README.md", "examples/lustre/README.md"])
+def test_pasted_output_is_todays(cli, monkeypatch, name):
+    page = ROOT / name
+    monkeypatch.chdir(page.parent)
+    monkeypatch.setenv("COLUMNS", "100")
+    pasted = re.findall(r"^\$ kptiprof (diff .*?)\n(.*?)^```", page.read_text(), re.M | re.S)
+    assert pasted
+    for command, lines in pasted:
+        printed = " ".join(cli(*shlex.split(command)).out.split())
+        wanted = (" ".join(line.strip("\u2500\u2588").split()) for line in lines.splitlines())
+        assert [line for line in wanted if line != "..." and line not in printed] == []
