@@ -13,7 +13,7 @@ from kptiprof.tracer.recording.archive import read_recording, write_recording
 from kptiprof.tracer.spool import Spool
 from tests.guest.pair import run_pair
 from tests.hosts import missing
-from tests.support import require
+from tests.support import calls_by_node, require
 
 NFS_UP = Path(__file__).with_name("nfs-up.sh")
 FOLDERS = 200
@@ -37,6 +37,10 @@ record alone
 touch recorded
 until grep -q '"end"' server.capture; do sleep 0.5; done
 record live --oss server --node-timeout 60 --slice-ms 200
+perl -e '$t = 0 x 32; while (1) {{ syscall 36, 0, $t; select $x, $x, $x, 0.05 }}' &
+kptiprof record --raw -o watched --pid $! --duration 1 --routers server --probes none \\
+    --frequency 47 --node-timeout 60
+kill $!
 """
 
 
@@ -96,3 +100,13 @@ def test_time_slices_line_up_despite_the_clocks(recording):
         ours, theirs = (rows.loc[getattr(rows["slice"], pick)()] for rows in (asked, served))
         apart_ns = max(ours.start_ns - theirs.end_ns, theirs.start_ns - ours.end_ns)
         assert apart_ns < error_ns + 200e6
+
+
+def test_a_running_process_is_watched_beside_a_router(made):
+    recording = pack(Spool(made / "watched"))
+    (run,) = recording.manifest.runs
+    assert [node.roles[0] for node in recording.manifest.nodes] == ["client", "lnet"]
+    assert ([each.scope for each in run.captures], run.partial) == (["job", "machine"], False)
+    assert list(calls_by_node(recording)) == ["client"]
+    threads = recording.table("threads").to_pandas()
+    assert "kernel" in set(threads.query("node == 1")["kind"])
