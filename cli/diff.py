@@ -20,6 +20,7 @@ from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.diff_study import diff_study
 from kptiprof.cli.diff_summary import diff_summary
 from kptiprof.cli.gate import fail_above_option, report_gate
+from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.cli.sampled import show_profiles
@@ -93,6 +94,7 @@ def command(
             raise click.UsageError("--io-share and --redact need recordings, not --summary.")
         if sides:
             raise click.UsageError("Give --summary or two recordings, not both.")
+        allow_only("--summary", "--relative-to", "--fail-above", *OUTPUT_OPTIONS)
         return diff_summary(
             summary,
             relative_to=relative_to,

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from kptiprof.analysis.text import printable
+from kptiprof.cli.given import allow_only, given_options
 from kptiprof.tracer.bundled import INSTALLED_COLLECTOR
 from kptiprof.tracer.cluster.installing import (
     KIT_SCRIPT,
@@ -50,7 +51,7 @@ def sudoers_line(who: str, path: Path) -> str:
 @click.option(
     "--kit",
     type=Path,
-    metavar="FOLDER",
+    metavar="DIR",
     help="Install nothing. Make a folder with which a server records itself, for `merge`.",
 )
 @click.option(
@@ -67,10 +68,11 @@ def command(nodes: str | None, to: Path, group: str, kit: Path | None, probes: s
       kptiprof install-collector --kit server-kit
     """
     if kit:
-        if nodes or group or to != INSTALLED_COLLECTOR:
-            raise click.UsageError("--kit installs nothing, so it takes only --probes.")
+        allow_only("--kit", "--probes")
         _make_kit(kit, probes)
         return
+    if "--probes" in given_options():
+        raise click.UsageError("--probes needs --kit. An installed collector can use every pack.")
     # A sudoers file would read anything else as syntax.
     if not re.fullmatch(r"(/[\w+@-][\w.+@-]*)+", str(to), re.ASCII):
         raise click.UsageError("--to must be a full path, of letters, digits and . _ + @ -.")

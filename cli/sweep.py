@@ -11,7 +11,6 @@ from typing import Any
 
 import click
 import msgspec
-from click.core import ParameterSource
 
 from kptiprof.analysis.state import Status, interpret
 from kptiprof.analysis.sweep.checks import promised
@@ -19,6 +18,7 @@ from kptiprof.analysis.sweep.results import load_sweep
 from kptiprof.analysis.sweep.view import print_sweep, summary, sweep_tables
 from kptiprof.analysis.terminal import make_console
 from kptiprof.analysis.text import printable
+from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.cli.redaction import make_redactor, redact_option
 from kptiprof.cli.sweep_rounds import Rounds, signals_as_errors
@@ -125,8 +125,9 @@ def command(
     exports = Exports(csv_file, markdown_file, force, html_file)
     exports.check(as_json)
     if show:
-        if workload.argv or states or custom or output:
-            raise click.UsageError("--show takes a folder, and no command, states or -o.")
+        if workload.argv:
+            raise click.UsageError("--show takes a folder, and no command.")
+        allow_only("--show", "--redact", *OUTPUT_OPTIONS)
         return _report(show, as_json, exports, redact)
 
     plan = workload.plan(repeat=repeat, mitigate=(), label="")
@@ -261,7 +262,7 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
         tell("the guests use KVM; if a boot hangs, as it can in a VM, set KPTIPROF_ACCEL=tcg")
         return plan
     tell("the guests are emulated, so their timings are not hardware's")
-    if click.get_current_context().get_parameter_source("frequency") != ParameterSource.DEFAULT:
+    if "--frequency" in given_options():
         return plan
     return replace(plan, trace=replace(plan.trace, frequency_hz=EMULATED_FREQUENCY_HZ))
 

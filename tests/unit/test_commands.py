@@ -175,3 +175,19 @@ def test_damage_anywhere_is_refused_or_harmless(cli, tmp_path, share, cut):
 def test_the_readme_shows_todays_verdict(cli):
     readme = " ".join((EXAMPLES.parent / "README.md").read_text().split())
     assert cli("diff", OFF, ON, "--json").json["verdict"]["text"] in readme
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["diff", "--summary", "means.csv", "--phase", "write"],
+        ["sweep", "--show", "folder", "--rounds", "9"],
+        ["install-collector", "--kit", "kit", "--nodes", "c1"],
+        ["install-collector", "--to", "nowhere", "--probes", "nfs"],
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(cli, tmp_path, monkeypatch, argv):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli(*argv)
+    assert outcome.status == 2
+    assert f"Error: {argv[-2]} " in outcome.err
