@@ -18,14 +18,14 @@ _MOST_ODD = 4
 class MissingNodes:
     nodes: str
     reason: str
-    lost: bool  # during a run; if not, absent from its start
+    during_run: bool  # if not, absent from its start
     runs: int
 
     @property
     def text(self) -> str:
         what, effect = (
             ("LOST during", "What it had sent by then is kept.")
-            if self.lost
+            if self.during_run
             else ("ABSENT from", "Counts, tiers and states leave it out.")
         )
         where = f"{what} {counted(self.runs, 'run')}: {brief(self.nodes)}"
@@ -43,7 +43,7 @@ def missing_nodes(records: Sequence[RunRecord]) -> list[MissingNodes]:
     for (name, reason, lost), count in runs.items():
         alike.setdefault((reason, lost, count), []).append(name)
     return [
-        MissingNodes(nodes=node_set(names), reason=reason, lost=lost, runs=count)
+        MissingNodes(nodes=node_set(names), reason=reason, during_run=lost, runs=count)
         for (reason, lost, count), names in alike.items()
     ]
 
