@@ -58,11 +58,18 @@ def _greatest_cost(result: SweepResult, slower: list[StateResult]) -> str:
         change = f"{worst.name} changed by {percent(worst.change_pct or 0.0)}"
         unseen = " The runs' time alone does not show it." * bool(ledger)
         return f"{subject} is slower than {base}: {change}.{unseen}"
-    is_most = len(singles) > 1 and state is max(singles, key=_extra_ns)
+    others = [each for each in singles if each is not state]
+    is_most = bool(others) and is_single(state) and all(_costs_more(state, o) for o in others)
     return (
         f"{subject} adds {duration(ledger.extra_ns)} per {ledger.unit} to the "
         f"{duration(ledger.base_ns)} of {base}{', the most of any single state' * is_most}."
     )
+
+
+def _costs_more(one: StateResult, other: StateResult) -> bool:
+    """Only where their intervals do not overlap."""
+    own, theirs = (each.ledger.ci_ns if each.ledger else None for each in (one, other))
+    return bool(own and theirs and own[0] > theirs[1])
 
 
 def _extra_ns(state: StateResult) -> float:

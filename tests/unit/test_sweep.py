@@ -201,6 +201,12 @@ def test_a_combination_is_not_called_a_single_state(loaded):
     assert summary(replace(loaded, states=[larger, *loaded.states])).startswith("pti (KPTI) adds")
 
 
+def test_a_state_is_called_the_dearest_only_beyond_noise(loaded):
+    assert "the most of any single state" in summary(loaded)
+    twin = replace(loaded.states[0], state=State(name="twin"))
+    assert "the most" not in summary(replace(loaded, states=[*loaded.states, twin]))
+
+
 def test_a_state_whose_work_is_unknown_has_no_cost_per_operation(cli, tmp_path):
     folder = make_sweep(tmp_path / "s", {OFF: ("off", None), PTI: ("on", None)}, 2)
     silent = edited("on", boot=0)
