@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 from scipy.stats import binom
 
 from benchmarks.overhead import own_use
@@ -57,8 +56,11 @@ def compare_tracers(workloads: list[Workload], tracers: list[Tracer], rounds: in
         added = {name: ns - plain for name, ns in paces.items()}
         rows.append([workload.name, f"{plain:,.0f}", *(f"{ns:+,.0f}" for ns in added.values())])
         peers = (SYSCOUNT, FLOOR, OFFCPUTIME)
-        known = [added.get(DEFAULT, np.nan) / added.get(peer, np.nan) for peer in peers]
-        ratios.append([workload.name, *(f"{ratio:.2f}" for ratio in known)])
+        shares = [
+            f"{added[DEFAULT] / added[peer]:.2f}" if {DEFAULT, peer} <= added.keys() else "not run"
+            for peer in peers
+        ]
+        ratios.append([workload.name, *shares])
     print_table(["ns per operation", *(tracer.name for tracer in tracers)], rows)
     print_table(["kptiprof adds, as a share of", SYSCOUNT, FLOOR, OFFCPUTIME], ratios)
 
