@@ -258,7 +258,7 @@ def test_a_change_on_servers_names_them(cli, tmp_path):
     (event,) = cli("trend", tmp_path, "--json").json["series"][0]["state_changes"]
     found = [(each["name"], each["nodes"], each["roles"]) for each in event["changes"]]
     assert found == [("KPTI", "", []), ("KPTI", "oss[1-2]", ["oss"])]
-    assert "KPTI on oss[1-2] off -> on" in cli("trend", tmp_path).out
+    assert "KPTI on oss[1-2] (OSS) off -> on" in cli("trend", tmp_path).out
 
 
 def test_a_date_is_not_a_node_count(cli, tmp_path):
