@@ -8,8 +8,8 @@ from kptiprof.analysis.readers.lines import Line
 from kptiprof.analysis.readers.values import KIB, number
 
 RECORD = re.compile(r"(?:[345];fio-([^;]{1,40})|2);[^;]{0,200};\d{1,9};\d{1,9};(?:\d+;){4}")
-# A record, or what is left of one that was cut or broken into.
-START = re.compile(rf"{RECORD.pattern}|[345];fio-\d")
+# A record, or what is left of one that was cut, broken into or glued to a message.
+START = re.compile(rf"{RECORD.pattern}|[^;]{{0,200}}+(?<=[345]);fio-\d")
 # In per cent of a group's bandwidth. Shares are sampled, so they add up only roughly.
 _WHOLE_GROUP, _TWO_GROUPS = 90, 150
 # The fields of one direction, and the places of three of them.

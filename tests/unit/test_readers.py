@@ -287,6 +287,13 @@ def test_fio_terse_gives_no_total_when_a_jobs_record_is_damaged(position, length
     assert "part of a terse record" in read_one("".join(records)).failure
 
 
+@pytest.mark.parametrize("position", range(4))
+def test_fio_terse_gives_no_total_when_a_message_is_glued_to_a_record(position):
+    records = [logs.fio_terse(share=25)] * 4
+    records[position] = f"a message{records[position]}"
+    assert "part of a terse record" in read_one("".join(records)).failure
+
+
 @pytest.mark.parametrize("length", [14, 200])
 def test_fio_terse_keeps_the_whole_runs_around_a_damaged_one(length):
     run = logs.fio_terse(share=100)
