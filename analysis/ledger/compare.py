@@ -163,7 +163,7 @@ def _compare_bucket(matrix: Matrix, name: str, background: Background) -> Bucket
         extra_ns=change.extra,
         ci_ns=change.ci,
         significant=change.significant,
-        even_ns=float(matrix.base_mean[own] @ (background.factors[own] - 1)),
+        even_ns=background.even_ns.get(name, 0.0),
     )
 
 

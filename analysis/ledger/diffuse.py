@@ -4,7 +4,8 @@ TLB refills, SSBD and microcode work that way, and so do a slower clock and a bu
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,14 +40,14 @@ class Background:
     """What each entry would have become had only the shared slowdown acted on it."""
 
     factors: Floats
-    finding: Diffuse | None
+    finding: Diffuse | None = None
+    even_ns: dict[str, float] = field(default_factory=dict)  # the finding's part of each bucket
 
 
 def find_background(matrix: Matrix) -> Background:
-    comparable, witnesses = _comparable(matrix)
     leaves = matrix.by_function()
     by_function: dict[str, list[int]] = defaultdict(list)
-    for column in np.flatnonzero(witnesses if leaves is matrix else _comparable(leaves)[1]):
+    for column in np.flatnonzero(_comparable(leaves)[1]):
         by_function[leaves.entries[column][1][-1]].append(int(column))
     both = np.array([leaves.base_mean, leaves.new_mean])
     groups = [
@@ -56,7 +57,7 @@ def find_background(matrix: Matrix) -> Background:
     ]
     groups = [columns for columns in groups if leaves.base_mean[columns].sum() > 0]
     if len(groups) < _FEWEST_FUNCTIONS:
-        return Background(np.ones(len(matrix.entries)), None)
+        return Background(np.ones(len(matrix.entries)))
 
     before, after = (side.mean(axis=0) for side in leaves.sums(groups))
     ratios = np.log(np.maximum(after / before, 1e-3))
@@ -66,22 +67,13 @@ def find_background(matrix: Matrix) -> Background:
     middle = _weighted_median(ratios, votes)
     agree = np.abs(ratios - middle) <= 2 * noise + abs(middle) / 2
     if votes[agree].sum() <= _EVEN_SHARE * votes.sum():
-        return Background(np.ones(len(matrix.entries)), None)
+        return Background(np.ones(len(matrix.entries)))
 
-    agreeing = [
-        column for columns, yes in zip(groups, agree, strict=True) if yes for column in columns
-    ]
+    agreeing = list(chain.from_iterable(compress(groups, agree)))
     shared = estimate(*(side[:, 0] for side in leaves.sums([agreeing])))
     factor = shared.new / shared.base
-    if not 1 / _LARGEST_SHARED_FACTOR <= factor <= _LARGEST_SHARED_FACTOR:
-        comparable = witnesses
-    factors = np.where(comparable, factor, 1.0)
-    # Entry code, say, may have slowed less than the rest, and is then charged only that.
-    for bucket in frames.MITIGATED:
-        own = comparable & (matrix.buckets == bucket)
-        if base_ns := matrix.base_mean[own].sum():
-            factors[own] = sorted((1.0, matrix.new_mean[own].sum() / base_ns, factor))[1]
-    reach = float(matrix.base_mean @ (factors - 1)) / shared.extra if shared.extra else 1.0
+    even_ns = _even_growth(leaves, factor, list(compress(groups, ~agree)))
+    reach = sum(even_ns.values()) / shared.extra if shared.extra else 1.0
     finding = Diffuse(
         factor=factor,
         functions=len(groups),
@@ -90,7 +82,38 @@ def find_background(matrix: Matrix) -> Background:
         ci_ns=shared.ci and (shared.ci[0] * reach, shared.ci[1] * reach),
         significant=shared.significant,
     )
-    return Background(factors, finding)
+    return Background(_factors(matrix, factor), finding, even_ns)
+
+
+def _factors(matrix: Matrix, factor: float) -> Floats:
+    comparable, witnesses = _comparable(matrix)
+    if not 1 / _LARGEST_SHARED_FACTOR <= factor <= _LARGEST_SHARED_FACTOR:
+        comparable = witnesses
+    factors = np.where(comparable, factor, 1.0)
+    # Entry code, say, may have slowed less than the rest, and is then charged only that.
+    for bucket in frames.MITIGATED:
+        own = comparable & (matrix.buckets == bucket)
+        if base_ns := matrix.base_mean[own].sum():
+            factors[own] = _between(1.0, matrix.new_mean[own].sum() / base_ns, factor)
+    return factors
+
+
+def _even_growth(leaves: Matrix, factor: float, dissenting: list[list[int]]) -> dict[str, float]:
+    """By bucket. No more is claimed of a dissenting function, or of a bucket, than it grew."""
+    factors = _factors(leaves, factor)
+    for columns in dissenting:
+        own_factor = leaves.new_mean[columns].sum() / leaves.base_mean[columns].sum()
+        factors[columns] = _between(1.0, own_factor, factor)
+    claimed, grown = leaves.base_mean * (factors - 1), leaves.new_mean - leaves.base_mean
+    columns_of = {bucket: leaves.buckets == bucket for bucket in frames.ON_CPU}
+    return {
+        bucket: _between(0.0, grown[own].sum(), claimed[own].sum())
+        for bucket, own in columns_of.items()
+    }
+
+
+def _between(one_end: float, value: float, other_end: float) -> float:
+    return float(sorted((one_end, value, other_end))[1])
 
 
 def changed_counts(matrix: Matrix) -> set[str]:

@@ -100,6 +100,18 @@ def test_a_path_is_still_found_on_top_of_an_even_slowdown():
     assert [path.bucket for path in ledger.paths if path.significant] == ["entry-exit"]
 
 
+def test_an_even_slowdown_claims_nothing_of_code_that_kept_its_speed():
+    rest = {f"read:step_{number}": 200 for number in range(8)}
+    steady = {"user:steady@bench": 400}
+    tripled = {where: 3 * ns for where, ns in rest.items()}
+    ledger = ledger_of(
+        simulate(Thread(cpu=rest | steady)), simulate(Thread(cpu=tripled | steady), seed=1)
+    )
+    assert ledger.diffuse.factor == pytest.approx(3, rel=0.05)
+    assert ledger.diffuse.extra_ns == pytest.approx(2 * 8 * 200, rel=0.05)
+    assert all(abs(bucket.even_ns) <= abs(bucket.extra_ns) + 1e-6 for bucket in ledger.buckets)
+
+
 def test_twice_the_calls_is_not_an_even_slowdown():
     doubled = Thread(cpu={where: ns * 2 for where, ns in READ_LOOP.items()}, reads=2)
     ledger = ledger_of(simulate(), simulate(doubled, seed=1))
