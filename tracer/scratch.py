@@ -30,7 +30,7 @@ def scratch_folder(purpose: str, parent: Path | None = None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as name:
         for folder in _abandoned(Path(name).parent, _SCRATCH):
             shutil.rmtree(folder, ignore_errors=True)
-        yield Path(name)
+        yield Path(name).resolve()
 
 
 def abandoned_with_suffix(parent: Path, suffix: str) -> list[Path]:

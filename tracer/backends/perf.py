@@ -3,11 +3,9 @@
 import os
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO
 
 from kptiprof.tracer import stream
@@ -30,6 +28,7 @@ from kptiprof.tracer.backends.writer import StreamWriter
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.refusals import Conditions
+from kptiprof.tracer.scratch import scratch_folder
 from kptiprof.tracer.tracing import TraceOptions
 
 NAME = "perf"
@@ -52,8 +51,8 @@ class PerfTracer:
         self._scope = ["-p", ",".join(map(str, target.roots))] if target.roots else ["-a"]
         self._stopped = False
         with ExitStack() as cleanup:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kptiprof-perf-"))
-            self._data = Path(folder, "perf.data")
+            folder = cleanup.enter_context(scratch_folder("perf"))
+            self._data = folder / "perf.data"
             self._stat = PerfStat(self._perf, self._scope, self._abi, options.slice_ms)
             cleanup.callback(self._stat.end)
             self._event = self._choose_event()

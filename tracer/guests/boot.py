@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +26,7 @@ from kptiprof.tracer.guests.model import (
     GuestStuck,
     GuestTimeout,
 )
+from kptiprof.tracer.scratch import scratch_folder
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TZ", "XDG_CONFIG_HOME")
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -58,8 +58,7 @@ def run_in_guest(
     environment = _environment(env or {}, accelerator)
     _compile_own_modules()
     try:
-        with tempfile.TemporaryDirectory(prefix="kptiprof-guest-") as name:
-            folder = Path(name).resolve()
+        with scratch_folder("guest") as folder:
             _write_script(folder / "command", launcher(argv, cwd, environment))
             if guest.setup:
                 setup = launcher(_setup_command(guest.setup.resolve()), cwd, environment)

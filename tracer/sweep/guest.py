@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.interrupts import catching_interrupts
 from kptiprof.tracer.runs import Plan, run_once
+from kptiprof.tracer.scratch import scratch_folder
 from kptiprof.tracer.session import record
 
 if TYPE_CHECKING:
@@ -33,7 +34,6 @@ def warm_up(plan: Plan, runs: int) -> None:
 
 def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> None:
     """Writes `path` if any run ended, even when the guest then failed."""
-    import tempfile
     from dataclasses import replace
 
     from kptiprof.tracer.guests import run_in_guest
@@ -41,8 +41,7 @@ def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> No
     from kptiprof.tracer.recording.archive import write_recording
     from kptiprof.tracer.spool import Spool
 
-    with tempfile.TemporaryDirectory(prefix="kptiprof-round-") as name:
-        folder = Path(name).resolve()
+    with scratch_folder("round") as folder:
         (folder / _PLAN).write_bytes(pickle.dumps((plan, warm_ups)))
         spool = Spool(folder / _SPOOL)
         try:
