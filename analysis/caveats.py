@@ -172,7 +172,7 @@ def _sample_size_notes(base: Side, new: Side, throughput: list[Throughput]) -> l
     runs = timing_runs(base, new)
     if min(map(len, runs)) < 2:
         notes.append("One run on a side gives no intervals. Record with --repeat 5 for them.")
-    if any(record.run.traced for side in runs for record in side):
+    if throughput and any(record.run.traced for side in runs for record in side):
         notes.append(
             "Without plain runs on both sides, throughput includes the probes' cost and nothing "
             "checks the ledger. --repeat makes plain runs."

@@ -18,7 +18,7 @@ from kptiprof.analysis.phases.documents import describe_phase
 from kptiprof.analysis.phases.split import SplitPhase, phase_notes, split_sides
 from kptiprof.analysis.sides import Side, by_boot
 from kptiprof.analysis.state import StateChange
-from kptiprof.analysis.throughput import Throughput, compare_throughput, timing_runs
+from kptiprof.analysis.throughput import Throughput, compare_throughput, only_watched, timing_runs
 from kptiprof.analysis.verdict import Verdict, reach_verdict
 from kptiprof.tracer.errors import KptiprofError
 
@@ -30,7 +30,7 @@ class Comparison:
     base: Side
     new: Side
     verdict: Verdict
-    throughput: list[Throughput]
+    throughput: list[Throughput]  # none if no command was recorded
     state_changes: list[StateChange]
     phases: list[PhaseLedger]  # the whole run first; none for logs without timings
     matrices: dict[str, Matrix]  # what each phase's ledger was made from
@@ -97,6 +97,8 @@ def compare(base: Side, new: Side) -> Comparison:
             f"{base.name} and {new.name} have no figure in common.",
             "Compare two recordings of the same benchmark.",
         )
+    if only_watched(base, new):
+        throughput = []
     changes = differences(base, new)
     one_state = is_one_state(changes)
     traceable = ledger_obstacle(base, new) is None

@@ -169,9 +169,10 @@ def _profile(
             stacks[(*path, f"[{bucket}]") if bucket in _MARKED else path] += ns
     runs = [account.span.record.run for account in accounts]
     only = f"; only {nodes.text}" if nodes else ""
+    subject = "; ".join(filter(None, side.commands)) or "What was running"
     return Profile(
         title=side.label or _shortened(side.name),
-        subtitle=f"{'; '.join(side.commands)}: {_DESCRIPTIONS[time]}, {phase}, mean of "
+        subtitle=f"{subject}: {_DESCRIPTIONS[time]}, {phase}, mean of "
         f"{counted(len(runs), 'traced run')}, probes taken out{only}",
         unit=unit,
         stacks=dict(stacks),

@@ -56,6 +56,11 @@ def figures_of(record: RunRecord) -> dict[str, Metric]:
     return figures
 
 
+def only_watched(base: Side, new: Side) -> bool:
+    """With --pid or --duration, the wall time is only how long the recorder looked."""
+    return bool(base.traced and new.traced) and not any(base.commands + new.commands)
+
+
 def timing_runs(base: Side, new: Side) -> tuple[list[RunRecord], list[RunRecord]]:
     """Like with like: plain runs, else traced ones, and a mix only where nothing else exists."""
     if base.plain and new.plain:
@@ -96,6 +101,15 @@ def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[st
         )
     unmatched = [name for name in {**known[0], **known[1]} if name not in (*shared, WALL_TIME)]
     return rows, unmatched
+
+
+def lost_headlines(base: Side, new: Side) -> list[str]:
+    """The base side's main figures that have nothing to be compared with."""
+    compared = {row.name for row in compare_throughput(base, new)[0]}
+    metrics = (each for record in timing_runs(base, new)[0] for each in metrics_of(record).items())
+    return list(
+        dict.fromkeys(name for name, each in metrics if each.headline and name not in compared)
+    )
 
 
 def _trial_means(name: str, runs: list[dict[str, Metric]], groups: list[list[int]]) -> list[float]:

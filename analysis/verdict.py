@@ -13,7 +13,7 @@ from kptiprof.analysis.sides import Side, took_turns
 from kptiprof.analysis.state import StateChange
 from kptiprof.analysis.state.mechanisms import DIFFUSE
 from kptiprof.analysis.text import capitalised, duration, factor_text, listed, percent, share_text
-from kptiprof.analysis.throughput import WALL_TIME, Throughput
+from kptiprof.analysis.throughput import WALL_TIME, Throughput, only_watched
 from kptiprof.analysis.tiers.verdict import explaining_tier, without_a_benchmark
 
 PLACES = {
@@ -59,7 +59,7 @@ def reach_verdict(
 ) -> Verdict:
     figures = [row for row in throughput if row.headline]
     provisional = all(row.significant is None for row in figures)
-    if base.traced and new.traced and not any(base.commands + new.commands):
+    if only_watched(base, new):
         text = without_a_benchmark(phases[0].by_tier if phases else None)
         return Verdict(text=text, provisional=provisional)
     moved = sorted(filter(_has_moved, figures), key=lambda row: -row.loss_pct)
@@ -69,7 +69,7 @@ def reach_verdict(
     if not moved:
         sentences = [
             _other_work(figures, ledger) or _no_difference(figures, changes),
-            _hidden_cpu_cost(ledger),
+            _hidden_cpu_cost(ledger, len(phases) > 1),
             missing_sentence(base, new),
         ]
         return Verdict(text=_join(sentences), provisional=provisional)
@@ -94,7 +94,9 @@ def reach_verdict(
     cause = attribute(base, new, changes, seen)
     sentences = [_what_moved(moved), where, in_tier, lagging, cause.sentence]
     return Verdict(
-        text=_join([*sentences, _hidden_cpu_cost(ledger), missing_sentence(base, new)]),
+        text=_join(
+            [*sentences, _hidden_cpu_cost(ledger, len(phases) > 1), missing_sentence(base, new)]
+        ),
         provisional=provisional,
         phase=ledger.name if ledger else None,
         place=places[0] if places else None,
@@ -283,7 +285,7 @@ def _mostly_unexplained(ledger: PhaseLedger) -> bool:
     return low * high > 0 and abs(ledger.unexplained_ns) > _MOSTLY * abs(ledger.extra_ns)
 
 
-def _hidden_cpu_cost(ledger: PhaseLedger | None) -> str:
+def _hidden_cpu_cost(ledger: PhaseLedger | None, has_phases: bool) -> str:
     if not (ledger and ledger.cpu_ns and ledger.peer_wait_ns and ledger.cpu_ns.base):
         return ""
     if ledger.only_launchers:
@@ -297,7 +299,8 @@ def _hidden_cpu_cost(ledger: PhaseLedger | None) -> str:
     change = f"went from {duration(cpu.base)} to {duration(cpu.new)}"
     if cpu.significant is False or abs(cpu.extra) < SMALLEST_FINDING * cpu.base:
         change += ", which is within noise"
+    subject = "Over the whole run, the" if has_phases and ledger.name == WHOLE_RUN else "The"
     return (
-        f"The workload waits for {share:.0%} of its time, which hides CPU cost; "
+        f"{subject} workload waits for {share:.0%} of its time, which hides CPU cost; "
         f"CPU time per {ledger.unit} {change}."
     )

@@ -15,7 +15,8 @@ from kptiprof.analysis.sides import recordings_in
 from kptiprof.analysis.stats.gate import apply_gate
 from kptiprof.analysis.tables import diff_tables
 from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.views.diff import only_watched, print_diff, verdict_ledgers
+from kptiprof.analysis.throughput import lost_headlines, only_watched
+from kptiprof.analysis.views.diff import print_diff, verdict_ledgers
 from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.diff_study import diff_study
 from kptiprof.cli.diff_summary import diff_summary
@@ -127,7 +128,7 @@ def command(
     gate = None
     if fail_above is not None:
         figures = (row.figure for row in comparison.throughput if row.headline)
-        gate = apply_gate(figures, fail_above, of_average)
+        gate = apply_gate(figures, fail_above, of_average, lost_headlines(*loaded))
 
     write_tables(diff_tables(comparison) + cost_tables(costs), exports)
     if exports.html_file:

@@ -6,7 +6,7 @@ from kptiprof.analysis.correlation.application import Application, application_c
 from kptiprof.analysis.correlation.study import Study
 from kptiprof.analysis.stats.gate import apply_gate
 from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.text import listed
+from kptiprof.analysis.throughput import lost_headlines
 from kptiprof.analysis.views.study import print_study
 from kptiprof.cli.gate import report_gate
 from kptiprof.cli.output import print_json, tell
@@ -25,8 +25,12 @@ def diff_study(
     gate = None
     if fail_above is not None:
         figures = (replace(row.figure.figure, name=row.name) for row in study.rows)
-        gate = apply_gate(figures, fail_above, of_average)
-        gate = replace(gate, passed=gate.passed and not study.unanswered)
+        missing = study.unanswered + [
+            f"{figure} of {name}"
+            for name, each in study.comparisons.items()
+            for figure in lost_headlines(each.base, each.new)
+        ]
+        gate = apply_gate(figures, fail_above, of_average, missing)
     write_tables(study.tables() + cost_tables(costs), exports)
     if exports.html_file:
         from kptiprof.analysis.html.diff import study_page
@@ -39,9 +43,4 @@ def diff_study(
             tell(note)
     else:
         print_study(make_console(), study, of_average, costs)
-    if gate and study.unanswered:
-        tell(
-            f"no new figure for {listed(study.unanswered)}, which fails the gate; "
-            f"record it again, or take it out of {study.base.name}"
-        )
     return report_gate(gate)

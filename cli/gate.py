@@ -3,7 +3,7 @@
 import click
 
 from kptiprof.analysis.stats.gate import Breach, Gate
-from kptiprof.analysis.text import counted, percent
+from kptiprof.analysis.text import counted, listed, percent
 from kptiprof.cli.numbers import number_that
 from kptiprof.cli.output import tell
 
@@ -29,7 +29,12 @@ def report_gate(gate: Gate | None) -> int:
         if not breach.direction_known:
             doubts += ", and it is not known which direction is better"
         tell(f"over the limit: {_moved(breach)}{doubts}")
-    if not gate.figures:
+    if gate.missing:
+        tell(
+            f"gate failed: the new side has no figure for {listed(gate.missing)}; record that "
+            "again, or compare with a base that lacks it too"
+        )
+    elif not gate.figures:
         tell("gate failed: there is no figure to compare")
     else:
         tell(

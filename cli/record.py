@@ -198,7 +198,8 @@ def _summarise(outcome: Outcome, path: Path, raw: bool, told: set[str]) -> None:
         lost = counted(outcome.deleted_runs, "finished run")
         tell(f"warning: the output's folder was emptied meanwhile, and {lost} with it")
     state = "a partial recording of " if outcome.partial else ""
-    nodes = f" on {len(outcome.nodes):,} nodes" if len(outcome.nodes) > 1 else ""
+    traced = sum(bool(node.roles) for node in outcome.nodes)
+    nodes = f" on {traced:,} nodes" if traced > 1 else ""
     tell(f"wrote {state}{counted(len(runs), 'run')}{nodes} to {path}")
     name = shlex.quote(str(path))
     if raw:

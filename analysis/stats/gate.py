@@ -1,6 +1,6 @@
 """The rule of `--fail-above`. See docs/statistics.md."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kptiprof.analysis.stats.change import Change
@@ -33,13 +33,19 @@ class Gate:
     figures: int
     failures: list[Breach]
     within_noise: list[Breach]
+    missing: list[str]  # what the base side has a figure for, and the new side has not
 
 
-def apply_gate(figures: Iterable[Figure], limit_pct: float, of_average: bool = False) -> Gate:
+def apply_gate(
+    figures: Iterable[Figure],
+    limit_pct: float,
+    of_average: bool = False,
+    missing: Sequence[str] = (),
+) -> Gate:
     """Fails on a figure that is worse by more than the limit, unless the test puts that in noise.
 
     Missing knowledge never opens the gate. A loss with too few runs to test fails; so does a
-    move either way in a figure whose good direction is unknown; so does having no figures.
+    move either way in a figure whose good direction is unknown; so does a missing figure.
     """
     figures = list(figures)
     breaches = []
@@ -55,8 +61,9 @@ def apply_gate(figures: Iterable[Figure], limit_pct: float, of_average: bool = F
     failures = [breach for breach in breaches if breach.significant is not False]
     return Gate(
         limit_pct=limit_pct,
-        passed=bool(figures) and not failures,
+        passed=bool(figures) and not failures and not missing,
         figures=len(figures),
         failures=failures,
         within_noise=[breach for breach in breaches if breach.significant is False],
+        missing=list(missing),
     )

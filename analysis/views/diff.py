@@ -9,7 +9,6 @@ from kptiprof.analysis.correlation.application import ApplicationCost
 from kptiprof.analysis.correlation.loss import PhaseLoss
 from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.paths import PathChange
-from kptiprof.analysis.sides import Side
 from kptiprof.analysis.state import StateChange
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, factor_text, percent, quantity
@@ -39,11 +38,6 @@ def verdict_ledgers(comparison: Comparison) -> list[PhaseLedger]:
     return own or comparison.phases[:1]
 
 
-def only_watched(base: Side, new: Side) -> bool:
-    """With --pid or --duration, the wall time is only how long the recorder looked."""
-    return bool(base.traced and new.traced) and not any(base.commands + new.commands)
-
-
 def print_diff(
     console: Console,
     comparison: Comparison,
@@ -59,7 +53,7 @@ def print_diff(
     for role, side in (("base", comparison.base), ("new ", comparison.new)):
         label = f" ({side.label})" if side.label else ""
         console.print(plain(f"{role}  {side.name}{label}: {describe_runs(side)}", "dim"))
-    if not only_watched(comparison.base, comparison.new):
+    if comparison.throughput:
         _print_throughput(console, comparison, of_average)
     _print_states(console, comparison)
     for ledger in ledgers:

@@ -188,6 +188,17 @@ def test_a_configuration_that_crashed_or_went_missing_fails_the_gate(cli, tmp_pa
     outcome = cli("diff", tmp_path / "x", tmp_path / "y", "--fail-above", "5", "--json")
     document = json.loads(outcome.out)
     assert (outcome.status, document["gate"]["passed"]) == (1, False)
-    assert "no new figure for ior -b" in outcome.err
+    assert "has no figure for ior -b" in outcome.err
     assert note in document["notes"][0]
     assert cli("diff", tmp_path / "y", tmp_path / "x", "--fail-above", "5").status == 0
+
+
+def test_a_figure_that_went_missing_fails_the_gate(cli, tmp_path):
+    whole, part = running("ior"), running("ior")
+    outputs = part.recordings[0].outputs
+    for at, output in enumerate(outputs):
+        outputs[at] = b"\n".join(x for x in output.split(b"\n") if not x.startswith(b"read"))
+    paths = save(tmp_path / "whole.kprof", whole), save(tmp_path / "part.kprof", part)
+    outcome = cli("diff", *paths, "--fail-above", "5", "--json")
+    assert (outcome.status, json.loads(outcome.out)["gate"]["missing"][0]) == (1, "read")
+    assert cli("diff", *paths[::-1], "--fail-above", "5").status == 0

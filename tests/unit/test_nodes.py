@@ -1,5 +1,7 @@
 """Recordings of several nodes: one ledger, a state for each, stragglers and lost nodes."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -237,6 +239,9 @@ def test_without_a_command_there_is_no_throughput_to_show_or_to_gate(cli, tmp_pa
     shown = cli("diff", *paths).out
     assert "no throughput to compare" in shown
     assert "Throughput" not in shown
+    assert "plain runs on both" not in shown
+    assert json.loads(cli("diff", *paths, "--json").out)["throughput"] == []
+    assert cli("diff", *paths, "--html", tmp_path / "page.html", "--csv", "-").status == 0
     for option in ("--fail-above", "--io-share"):
         outcome = cli("diff", *paths, option, 5)
         assert (outcome.status, "need a throughput" in outcome.err) == (125, True)
