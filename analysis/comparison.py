@@ -15,7 +15,8 @@ from kptiprof.analysis.ledger.spans import WHOLE_RUN, Span, shared_unit, whole_r
 from kptiprof.analysis.losses import lost_counts
 from kptiprof.analysis.nodes.summary import describe_nodes
 from kptiprof.analysis.phases.documents import describe_phase
-from kptiprof.analysis.phases.split import SplitPhase, phase_notes, split_sides
+from kptiprof.analysis.phases.notes import phase_notes
+from kptiprof.analysis.phases.split import SplitPhase, split_sides
 from kptiprof.analysis.sides import Side, by_boot
 from kptiprof.analysis.state import StateChange
 from kptiprof.analysis.throughput import Throughput, compare_throughput, only_watched, timing_runs

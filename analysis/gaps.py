@@ -2,19 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.text import listed
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Capture, Run
 
-if TYPE_CHECKING:
-    from kptiprof.analysis.ledger.accounts import Account, Entry
-
 Gaps = frozenset[str]
-KERNEL_FRAME = "[kernel]"
-_KERNEL_BUCKETS = (frames.ENTRY_EXIT, frames.THUNKS, frames.CONTEXT_SWITCH, frames.FAULTS)
+KERNEL_BUCKETS = (frames.ENTRY_EXIT, frames.THUNKS, frames.CONTEXT_SWITCH, frames.FAULTS)
 _COUNTERS = {
     gaps.RUN_QUEUE: ("runnable_ns", "wakeups"),
     gaps.THREAD_SYSCALLS: ("syscalls", "io_calls", "minor_faults", "major_faults"),
@@ -31,10 +26,6 @@ def gaps_of(runs: Iterable[Run]) -> Gaps:
 def _of_workload(runs: Iterable[Run]) -> Iterator[Capture]:
     for run in runs:
         yield from [each for each in run.captures if each.scope == "job"] or run.captures
-
-
-def gaps_in(accounts: Iterable["Account"]) -> Gaps:
-    return gaps_of(account.span.record.run for account in accounts)
 
 
 def backends_of(runs: Iterable[Run]) -> list[str]:
@@ -58,7 +49,7 @@ def gap_notes(runs: Sequence[Run]) -> list[str]:
 
 def measured_buckets(lacking: Gaps) -> list[str]:
     hidden = [frames.RUN_QUEUE] * (gaps.RUN_QUEUE in lacking)
-    hidden += _KERNEL_BUCKETS * (gaps.KERNEL_STACKS in lacking)
+    hidden += KERNEL_BUCKETS * (gaps.KERNEL_STACKS in lacking)
     return [name for name in frames.BUCKETS if name not in hidden]
 
 
@@ -79,27 +70,3 @@ def tells_crossings(lacking: Gaps) -> bool:
 def measured_counters(counters: dict[str, float], lacking: Gaps) -> dict[str, float | None]:
     hidden = {name for gap in lacking for name in _COUNTERS.get(gap, ())}
     return {name: None if name in hidden else value for name, value in counters.items()}
-
-
-def level(accounts: Sequence["Account"]) -> None:
-    """Gives all the accounts the detail of the poorest, so that like is compared with like."""
-    if lacking := gaps_in(accounts):
-        for account in accounts:
-            entries: dict[Entry, float] = defaultdict(float)
-            for entry, ns in account.entries.items():
-                entries[_levelled(*entry, lacking)] += ns
-            account.entries = entries
-
-
-def _levelled(bucket: str, path: frames.Frames, lacking: Gaps) -> "Entry":
-    is_spinning = path[-1] == frames.MPI_FRAME
-    if gaps.USER_FUNCTIONS in lacking and (bucket == frames.USER or is_spinning):
-        return frames.USER, (path[0], frames.USER_FRAME)
-    if gaps.KERNEL_STACKS in lacking and bucket in (*_KERNEL_BUCKETS, frames.KERNEL):
-        return frames.KERNEL, (path[0], KERNEL_FRAME)
-    if gaps.RUN_QUEUE in lacking and bucket == frames.RUN_QUEUE:
-        return frames.WAIT, path[:1]
-    keeps_name = is_spinning or path[-1] == frames.UNSTAFFED_FRAME
-    if gaps.WAIT_STACKS in lacking and bucket == frames.WAIT and not keeps_name:
-        return frames.WAIT, path[:1]
-    return bucket, path

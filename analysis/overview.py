@@ -12,12 +12,14 @@ from kptiprof.analysis.event_counts import EventCount, event_counts
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account, Entry
 from kptiprof.analysis.ledger.compare import prepare_accounts
+from kptiprof.analysis.ledger.levelling import gaps_in
 from kptiprof.analysis.ledger.partition import partition
 from kptiprof.analysis.ledger.spans import WHOLE_RUN, Span, shared_unit, whole_runs
 from kptiprof.analysis.losses import describe_fallbacks, lost_counts
 from kptiprof.analysis.nodes.spread import Spread, find_spreads
 from kptiprof.analysis.nodes.summary import describe_nodes, syscalls_by_node
-from kptiprof.analysis.phases.split import Extent, SplitPhase, phase_notes, split_sides
+from kptiprof.analysis.phases.notes import phase_notes
+from kptiprof.analysis.phases.split import Extent, SplitPhase, split_sides
 from kptiprof.analysis.sides import RunRecord, Side
 from kptiprof.analysis.state.view import state_document
 from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
@@ -199,7 +201,7 @@ def break_down(name: str, unit: str, accounts: list[Account]) -> Breakdown:
         probe_ns=float(np.mean([account.probe_ns for account in accounts])),
         buckets=[
             {"name": bucket, "ns": sum(ns for entry, ns in means.items() if entry[0] == bucket)}
-            for bucket in gaps.measured_buckets(gaps.gaps_in(accounts))
+            for bucket in gaps.measured_buckets(gaps_in(accounts))
         ],
         paths=sorted(paths, key=lambda path: -path["ns"]),
         by_tier=break_down_tiers(accounts),
@@ -262,7 +264,7 @@ def _processes(accounts: list[Account]) -> list[ProcessRow]:
     if not accounts:
         return []
     threads = pd.concat([account.threads for account in accounts]).assign(threads=1)
-    lacking = gaps.gaps_in(accounts)
+    lacking = gaps_in(accounts)
     columns = ["threads", "working", *THREAD_COUNTERS]
     means = threads.groupby("process")[columns].sum().astype(float) / len(accounts)
     return [

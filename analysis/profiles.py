@@ -16,7 +16,8 @@ from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.losses import describe_losses
 from kptiprof.analysis.nodes.notes import missing_notes
 from kptiprof.analysis.overview import accounts_of, mean_entries, phase_accounts
-from kptiprof.analysis.phases.split import find_phase, split_sides
+from kptiprof.analysis.phases.notes import find_phase
+from kptiprof.analysis.phases.split import split_sides
 from kptiprof.analysis.sampled.weights import is_profile, weights_of
 from kptiprof.analysis.selection import EVERY_NODE, NodeChoice, narrowed_spans
 from kptiprof.analysis.sides import Side

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from kptiprof.analysis.attribution import Evidence, attribute, names_and_nodes
-from kptiprof.analysis.gaps import KERNEL_FRAME
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.compare import BucketChange, PhaseLedger
+from kptiprof.analysis.ledger.levelling import KERNEL_FRAME
 from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
 from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.nodes.verdict import missing_sentence, new_stragglers

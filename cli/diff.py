@@ -9,7 +9,7 @@ from kptiprof.analysis.comparison import Comparison, compare
 from kptiprof.analysis.correlation.application import application_costs, cost_tables
 from kptiprof.analysis.correlation.study import compare_configurations
 from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.phases.split import find_phase
+from kptiprof.analysis.phases.notes import find_phase
 from kptiprof.analysis.sampled.weights import is_profile
 from kptiprof.analysis.sides import recordings_in
 from kptiprof.analysis.stats.gate import apply_gate

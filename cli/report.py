@@ -6,7 +6,8 @@ import click
 
 from kptiprof.analysis.ledger.spans import WHOLE_RUN
 from kptiprof.analysis.overview import survey
-from kptiprof.analysis.phases.split import find_phase, split_sides
+from kptiprof.analysis.phases.notes import find_phase
+from kptiprof.analysis.phases.split import split_sides
 from kptiprof.analysis.sampled.weights import is_profile
 from kptiprof.analysis.tables import report_tables
 from kptiprof.analysis.terminal import make_console

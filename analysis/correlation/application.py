@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kptiprof.analysis.export import ExportTable
-from kptiprof.analysis.ledger.matrix import Interval
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.text import number, percent
 from kptiprof.analysis.throughput import Throughput
 

@@ -10,7 +10,7 @@ from math import hypot
 from statistics import fmean
 
 from kptiprof.analysis.correlation.loss import PhaseLoss
-from kptiprof.analysis.ledger.matrix import Interval
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.fit import fit_line
 from kptiprof.analysis.text import duration, number, percent
 

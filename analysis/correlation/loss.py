@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.ledger.matrix import Interval, Matrix
+from kptiprof.analysis.ledger.matrix import Matrix
+from kptiprof.analysis.stats.change import Interval
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,10 +17,10 @@ from kptiprof.analysis.estimate.places import (
     null_syscall,
     why_no_excess,
 )
-from kptiprof.analysis.gaps import gaps_in
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.compare import prepare_accounts
+from kptiprof.analysis.ledger.levelling import gaps_in
 from kptiprof.analysis.ledger.spans import shared_unit, whole_runs
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.state import MECHANISMS, HostState

@@ -11,8 +11,9 @@ from kptiprof.analysis.estimate.places import lands_in, switches
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.compare import PhaseLedger, crossings
-from kptiprof.analysis.ledger.matrix import Interval, Matrix, estimate
+from kptiprof.analysis.ledger.matrix import Matrix, estimate
 from kptiprof.analysis.state import HostState
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.sweep.results import StateResult, SweepResult
 from kptiprof.analysis.text import listed
 from kptiprof.tracer.errors import KptiprofError

@@ -9,12 +9,14 @@ from kptiprof.analysis import gaps
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account, open_accounts
 from kptiprof.analysis.ledger.diffuse import Background, Diffuse, changed_counts, find_background
-from kptiprof.analysis.ledger.matrix import Estimate, Interval, Matrix, estimate, trial_means
+from kptiprof.analysis.ledger.levelling import gaps_in, level
+from kptiprof.analysis.ledger.matrix import Estimate, Matrix, estimate, trial_means
 from kptiprof.analysis.ledger.paths import PathChange, compare_paths
 from kptiprof.analysis.ledger.probe_cost import remove_unsampled_cost
 from kptiprof.analysis.ledger.spans import Span
 from kptiprof.analysis.nodes.spread import Spread, find_spreads
 from kptiprof.analysis.sides import by_boot, trials
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.analysis.tiers.compare import TierLedger, compare_tiers
 from kptiprof.tracer.recording.archive import Recording
@@ -90,7 +92,7 @@ def prepare_accounts(
     base, new = ([span for span in side if span.record.capture] for side in (base, new))
     accounts = open_accounts([*base, *new], to_compare=bool(base and new))
     remove_unsampled_cost(accounts, one_state)
-    gaps.level(accounts)
+    level(accounts)
     return accounts[: len(base)], accounts[len(base) :]
 
 
@@ -117,7 +119,7 @@ def compare_phase(
         return ledger
 
     background = find_background(matrix)
-    lacking = gaps.gaps_in([*matrix.accounts[0], *matrix.accounts[1]])
+    lacking = gaps_in([*matrix.accounts[0], *matrix.accounts[1]])
     buckets = [_compare_bucket(matrix, name, background) for name in gaps.measured_buckets(lacking)]
     checked = all(plain) and not ledger.provisional
     threads = matrix.compare(lambda account: account.concurrency)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kptiprof.analysis.ledger import frames
-from kptiprof.analysis.ledger.matrix import Interval, Matrix, estimate
+from kptiprof.analysis.ledger.matrix import Matrix, estimate
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats
 
 _FEWEST_SAMPLES = 25

@@ -10,9 +10,9 @@ import numpy as np
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account, Entry
 from kptiprof.analysis.sides import by_boot, trials
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats, welch
 
-Interval = tuple[float, float]
 _Times = Callable[[Account], dict[Entry, float]]
 _entries: _Times = attrgetter("entries")
 

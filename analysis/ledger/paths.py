@@ -9,8 +9,9 @@ from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Entry
 from kptiprof.analysis.ledger.diffuse import Background
 from kptiprof.analysis.ledger.frames import Frames
-from kptiprof.analysis.ledger.matrix import Interval, Matrix, interval
+from kptiprof.analysis.ledger.matrix import Matrix, interval
 from kptiprof.analysis.ledger.partition import branch_count, partition
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import ALPHA, Floats, discoveries, welch
 
 _SHARE_OF_BUCKET = 0.25

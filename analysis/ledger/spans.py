@@ -12,7 +12,7 @@ from kptiprof.analysis.stats.welch import Floats
 
 WHOLE_RUN = "whole run"
 RUN_UNIT = "run"
-Interval = tuple[float, float]
+Stretch = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Span:
     record: RunRecord
     work: float
     wall_ns: float
-    intervals: tuple[Interval, ...] = ()
+    intervals: tuple[Stretch, ...] = ()
 
     @property
     def ns_per_unit(self) -> float:

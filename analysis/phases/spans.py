@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kptiprof.analysis.ledger.spans import Interval, Span, ratio, sum_by
+from kptiprof.analysis.ledger.spans import Span, Stretch, ratio, sum_by
 from kptiprof.analysis.phases.runs import RunPhase
 from kptiprof.analysis.phases.timeline import Timeline
 
@@ -66,8 +66,8 @@ def traced_span(phase: RunPhase, timeline: Timeline, work: float) -> Span:
     return PhaseSpan(phase.record, work * share, phase.inside_ns, _joined(timeline, phase.inside))
 
 
-def _joined(timeline: Timeline, positions: list[int]) -> tuple[Interval, ...]:
-    intervals: list[Interval] = []
+def _joined(timeline: Timeline, positions: list[int]) -> tuple[Stretch, ...]:
+    intervals: list[Stretch] = []
     for at, position in enumerate(positions):
         start_ns = float(timeline.starts[position])
         if at and positions[at - 1] == position - 1:

@@ -1,4 +1,4 @@
-"""The phases that every side has: their spans, their counts, and why some get no ledger."""
+"""The phases that every side has: their spans and their counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,12 @@ from kptiprof.analysis.phases.runs import RunPhase, runs_fio_groups_together, sp
 from kptiprof.analysis.phases.spans import timed_span, traced_span
 from kptiprof.analysis.readers.values import MIB
 from kptiprof.analysis.sides import Side
-from kptiprof.analysis.text import duration, listed
-from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.gaps import SLICES
 
 _LEAST_COVERAGE = 0.6
 # Leaving out more of a side's runs than this would keep only its slow ones.
 _MOST_LEFT_OUT = 0.25
-_SLICES_WANTED = 8
-_SLICE_CHOICES_MS = (50, 20, 10, 5)
-_COUNT_TOLERANCE = 0.02
-_TOO_SHORT = "too short"
+TOO_SHORT = "too short"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,9 +99,9 @@ def _obstacle(traced: list[RunPhase]) -> str | None:
         return "this back end does not measure change over time"
     unusable = [phase for phase in traced if phase.obstacle or not phase.inside]
     if len(unusable) > _MOST_LEFT_OUT * len(traced):
-        return next((phase.obstacle for phase in unusable if phase.obstacle), _TOO_SHORT)
+        return next((phase.obstacle for phase in unusable if phase.obstacle), TOO_SHORT)
     coverage = fmean(phase.coverage for phase in traced if not phase.obstacle)
-    return _TOO_SHORT if coverage < _LEAST_COVERAGE else None
+    return TOO_SHORT if coverage < _LEAST_COVERAGE else None
 
 
 def _spans(phases: list[RunPhase], unit: str, sliced: bool) -> list[Span]:
@@ -136,61 +131,3 @@ def _extent(phases: list[RunPhase]) -> Extent:
         seconds=fmean(phase.seconds or 0.0 for phase in phases),
         coverage=_mean([phase.coverage if phase.record.capture else None for phase in phases]),
     )
-
-
-def find_phase(phases: list[SplitPhase], name: str) -> SplitPhase:
-    """A phase that has a ledger, or an error that says why there is none."""
-    phase = next((phase for phase in phases if phase.name == name), None)
-    if phase is None:
-        known = ", ".join([WHOLE_RUN, *(phase.name for phase in phases)])
-        raise KptiprofError(f"There is no phase called {name}.", f"The phases are: {known}.")
-    if not phase.has_slices:
-        why = phase_notes([phase]) or [f"No ledger for {name}: a side has no traced run."]
-        raise KptiprofError(why[0], "Without --phase, the whole run is shown.")
-    return phase
-
-
-def phase_notes(phases: list[SplitPhase]) -> list[str]:
-    blocked: dict[str, list[SplitPhase]] = {}
-    for phase in phases:
-        if phase.obstacle:
-            blocked.setdefault(phase.obstacle, []).append(phase)
-    notes = [
-        f"No ledger for {_names(own)}: {_too_short(own) if why == _TOO_SHORT else why}."
-        for why, own in blocked.items()
-    ]
-    if off := [phase for phase in phases if phase.has_slices and _is_miscounted(phase)]:
-        notes.append(
-            f"The traced operations of {_names(off)} differ from the benchmark's count by more "
-            f"than {_COUNT_TOLERANCE:.0%}: other I/O ran at the same time or just beside it."
-        )
-    if any(p.has_slices and not each.all_nodes_traced for p in phases for each in p.extents):
-        notes.append("The phases' ledgers and traced counts cover only the traced nodes' ranks.")
-    return notes
-
-
-def _is_miscounted(phase: SplitPhase) -> bool:
-    return any(abs(extent.count_error or 0.0) > _COUNT_TOLERANCE for extent in phase.extents)
-
-
-def _names(phases: list[SplitPhase]) -> str:
-    names = [phase.name for phase in phases]
-    return listed(names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more phases"])
-
-
-def _too_short(phases: list[SplitPhase]) -> str:
-    slice_ns = max(phase.slice_ns for phase in phases)
-    shortest_ms = min(_iteration_ms(phase) for phase in phases)
-    fitting = [ms for ms in _SLICE_CHOICES_MS if ms * _SLICES_WANTED <= shortest_ms]
-    finer = [ms for ms in fitting if ms * 1e6 < 0.9 * slice_ns]
-    advice = f", or record with --slice-ms {finer[0]}" if finer else ""
-    return (
-        f"too short to tell from the neighbouring work in time slices of {duration(slice_ns)}. "
-        f"Run for longer{advice}"
-    )
-
-
-def _iteration_ms(phase: SplitPhase) -> float:
-    record = phase.spans[0][0].record
-    iterations = max(float(result.parameters.get("iterations", 1)) for result in record.results)
-    return min(extent.seconds for extent in phase.extents) * 1e3 / iterations

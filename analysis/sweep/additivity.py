@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from kptiprof.analysis.ledger.matrix import Interval, trial_means
+from kptiprof.analysis.ledger.matrix import trial_means
 from kptiprof.analysis.ledger.spans import shared_unit, whole_runs
 from kptiprof.analysis.sides import Side, by_boot, trials
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import ALPHA, Floats
 
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from kptiprof.analysis.attribution import names_of
 from kptiprof.analysis.comparison import Comparison
 from kptiprof.analysis.export import Cell, ExportTable
-from kptiprof.analysis.ledger.matrix import Interval
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.sweep.additivity import Additivity
 from kptiprof.analysis.sweep.results import StateResult, SweepResult
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes

@@ -8,7 +8,8 @@ import numpy as np
 
 from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.frames import Frames
-from kptiprof.analysis.ledger.matrix import Interval, Matrix, interval
+from kptiprof.analysis.ledger.matrix import Matrix, interval
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Moments, discoveries, welch
 from kptiprof.analysis.tiers import names
 from kptiprof.analysis.tiers.accounts import Part, TierAccount, has_tiers, open_tier_account

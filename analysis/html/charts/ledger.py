@@ -10,7 +10,7 @@ from kptiprof.analysis.html.blocks import Figure
 from kptiprof.analysis.html.charts import canvas
 from kptiprof.analysis.html.charts.canvas import BLUE, GREY, INK, VERMILION, bar_look, chart
 from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.ledger.matrix import Interval
+from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.text import duration, time_unit
 from kptiprof.analysis.views.parts import ledger_scale
 

@@ -14,7 +14,7 @@ from kptiprof.analysis.correlation.loss import PhaseLoss
 from kptiprof.analysis.html.blocks import Figure
 from kptiprof.analysis.html.charts import canvas
 from kptiprof.analysis.html.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, chart
-from kptiprof.analysis.ledger.matrix import Interval
+from kptiprof.analysis.stats.change import Interval
 
 _MOST_LINES = 12
 _COLOURS = (VERMILION, BLUE, GREEN, ORANGE)
