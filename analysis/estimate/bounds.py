@@ -94,11 +94,7 @@ def _slack_ns(account: Account) -> float:
     busy_cpus = account.concurrency * account.bucket_ns(*frames.ON_CPU) / account.total_ns
     if busy_cpus > _TAKING_TURNS:  # the thread that sets the pace may pay for no mitigation
         return account.bucket_ns(frames.WAIT)
-    return _off_cpu_ns(account) - peer_wait_ns(account)
-
-
-def peer_wait_ns(account: Account) -> float:
-    return sum(ns for entry, ns in account.entries.items() if frames.is_peer_wait(*entry))
+    return _off_cpu_ns(account) - account.peer_wait_ns
 
 
 def read_subject(side: Side) -> Subject:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from kptiprof.analysis.attribution import names_of
 from kptiprof.analysis.differences import confounders
-from kptiprof.analysis.estimate.bounds import Estimate, Subject, peer_wait_ns
+from kptiprof.analysis.estimate.bounds import Estimate, Subject
 from kptiprof.analysis.estimate.places import lands_in, switches
 from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account
@@ -83,7 +83,7 @@ def _matching_state(host: HostState, sweep: SweepResult) -> StateResult:
 def _stretch(account: Account) -> float:
     """Threads that wait for each other turn one's CPU time into the others' wall time."""
     cpu_ns = account.bucket_ns(*frames.ON_CPU)
-    return min(1 + peer_wait_ns(account) / cpu_ns, max(account.concurrency, 1.0)) if cpu_ns else 1.0
+    return min(1 + account.peer_wait_ns / cpu_ns, max(account.concurrency, 1.0)) if cpu_ns else 1.0
 
 
 def _models(

@@ -55,6 +55,10 @@ class Account:
     # Where any were, for `diff`: the on-CPU time again, by process, syscall and last function.
     by_function: dict[Entry, float] = field(default_factory=lambda: defaultdict(float))
 
+    @property
+    def peer_wait_ns(self) -> float:
+        return sum(ns for entry, ns in self.entries.items() if frames.is_peer_wait(*entry))
+
     def bucket_ns(self, *buckets: str) -> float:
         return sum(ns for (bucket, _), ns in self.entries.items() if bucket in buckets)
 

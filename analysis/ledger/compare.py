@@ -123,6 +123,7 @@ def compare_phase(
     buckets = [_compare_bucket(matrix, name, background) for name in gaps.measured_buckets(lacking)]
     checked = all(plain) and not ledger.provisional
     threads = matrix.compare(lambda account: account.concurrency)
+    peer_wait = matrix.compare(lambda account: account.peer_wait_ns)
     return replace(
         ledger,
         unexplained_ns=loss.extra - sum(b.extra_ns for b in buckets) if checked else None,
@@ -132,7 +133,7 @@ def compare_phase(
         diffuse=background.finding,
         probe_ns=matrix.compare(lambda account: account.probe_ns),
         cpu_ns=matrix.compare(lambda a: a.bucket_ns(*frames.ON_CPU) * a.concurrency),
-        peer_wait_ns=matrix.compare(_peer_wait_ns) if gaps.tells_peer_waits(lacking) else None,
+        peer_wait_ns=peer_wait if gaps.tells_peer_waits(lacking) else None,
         crossing=_crossing_cost(matrix, loss) if gaps.tells_crossings(lacking) else None,
         counts=[each for each in _count_changes(matrix) if gaps.is_counted(each.name, lacking)],
         working_threads=(threads.base, threads.new),
@@ -149,10 +150,6 @@ def _trial_times(base: Sequence[Span], new: Sequence[Span]) -> list[Floats]:
         trial_means(np.array([span.ns_per_unit for span in side]), trials(runs, by_boot(*records)))
         for side, runs in zip((base, new), records, strict=True)
     ]
-
-
-def _peer_wait_ns(account: Account) -> float:
-    return sum(ns for entry, ns in account.entries.items() if frames.is_peer_wait(*entry))
 
 
 def _compare_bucket(matrix: Matrix, name: str, background: Background) -> BucketChange:
