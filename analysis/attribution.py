@@ -9,7 +9,6 @@ from kptiprof.analysis.nodes.changes import HOST
 from kptiprof.analysis.nodes.names import brief
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.state import MECHANISMS, HostState, StateChange
-from kptiprof.analysis.state.mechanisms import DIFFUSE
 from kptiprof.analysis.state.status import IDLE
 from kptiprof.analysis.text import capitalised, listed
 from kptiprof.analysis.tiers.names import BACKING_STORE, NETWORK, UNKNOWN_TIER
@@ -42,7 +41,7 @@ class Evidence:
     tier: str | None = None  # beyond the client, where one took it
     stragglers: set[str] = field(default_factory=set)  # lagging on the slower side alone
     provisional: bool
-    took_turns: bool = False  # the sides' runs alternated
+    may_be_drift: bool = False  # a change in the machine's own speed would look the same
 
 
 def changed_mechanisms(changes: list[StateChange]) -> list[str]:
@@ -217,10 +216,9 @@ def _single_out(key: str, changes: list[StateChange], seen: Evidence) -> Attribu
         if rivals
         else f"nothing else differs{' but the host' * other_host}, and that is where its cost lands"
     )
-    may_be_drift = seen.places[0] == DIFFUSE and not seen.took_turns
-    only_likely = seen.provisional or other_host or may_be_drift
+    only_likely = seen.provisional or other_host or seen.may_be_drift
     sentence = f"The {'likely ' * only_likely}cause is {name}: {evidence}."
-    if may_be_drift:
+    if seen.may_be_drift:
         sentence += (
             " Other load or a lower clock would look the same; to rule those out, let the states "
             f"take turns, as {_SWEEP} does."

@@ -35,6 +35,8 @@ _OVERSTATED = 1.1
 _PROVISIONAL_PCT = 5.0
 # A change this large that is still within noise says more about the noise than about the states.
 _LARGE_PCT = 20.0
+# Between identical recordings on a shared machine, one bucket alone can change 1.3 times.
+_DRIFT_FACTOR = 1.5
 _OTHER_WORK, _FEW_CALLS = 0.05, 1000
 
 
@@ -89,7 +91,7 @@ def reach_verdict(
         tier=tier,
         stragglers=stragglers,
         provisional=provisional,
-        took_turns=took_turns(base.usable, new.usable),
+        may_be_drift=_like_drift(ledger, places) and not took_turns(base.usable, new.usable),
     )
     cause = attribute(base, new, changes, seen)
     sentences = [_what_moved(moved), where, in_tier, lagging, cause.sentence]
@@ -105,6 +107,16 @@ def reach_verdict(
         only_likely=cause.only_likely,
         suspects=cause.suspects,
     )
+
+
+def _like_drift(ledger: PhaseLedger | None, places: list[str]) -> bool:
+    if not (ledger and places):
+        return False
+    if places[0] == DIFFUSE:
+        return True
+    bucket = ledger.bucket(places[0])
+    less, more = sorted((bucket.base_ns, bucket.new_ns))
+    return more < _DRIFT_FACTOR * less
 
 
 def _join(sentences: list[str]) -> str:

@@ -127,20 +127,31 @@ def test_safe_ret_thunks_are_reported_as_unmeasured_and_not_as_zero():
     assert any("Safe RET thunks are unmeasured" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(
-    ("hours", "only_likely"), [((1, 2, 3, 4), True), ((3, 4, 1, 2), True), ((1, 3, 2, 4), False)]
-)
-def test_an_even_slowdown_convicts_only_if_the_states_took_turns(hours, only_likely):
-    """A busy neighbour during one recording slows all code alike too."""
-    slower = Thread(cpu={where: ns * 1.3 for where, ns in READ_LOOP.items()})
-    base, new = simulate(), simulate(slower, host=PTI, seed=1)
+def recorded_at(hours, new):
+    base = simulate()
     for side, own in ((base, hours[:2]), (new, hours[2:])):
         for record in side.runs:
             record.run.started = f"2026-01-01T0{own[record.run.pair % 2]}:00:00+00:00"
-    found = verdict(new, base)
-    assert (found.place, found.mitigations, found.only_likely) == ("diffuse", ["pti"], only_likely)
+    return verdict(new, base)
+
+
+@pytest.mark.parametrize(
+    ("hours", "only_likely"), [((1, 2, 3, 4), True), ((3, 4, 1, 2), True), ((1, 3, 2, 4), False)]
+)
+@pytest.mark.parametrize(("slowed", "place"), [("", "diffuse"), ("read:return", "entry-exit")])
+def test_what_looks_like_drift_convicts_only_if_the_states_took_turns(
+    slowed, place, hours, only_likely
+):
+    """A busy neighbour during one recording slows all code too, or some of it by a little."""
+    slower = Thread(cpu={at: ns * (1.3 if slowed in at else 1) for at, ns in READ_LOOP.items()})
+    found = recorded_at(hours, simulate(slower, host=PTI, noise=0.002, seed=1))
+    assert (found.place, found.mitigations, found.only_likely) == (place, ["pti"], only_likely)
     assert ("The cause is KPTI" in found.text) != only_likely
     assert ("Other load" in found.text) == only_likely
+
+
+def test_a_bucket_that_grew_beyond_drift_convicts_without_turns():
+    assert "The cause is KPTI" in recorded_at((1, 2, 3, 4), simulate(SLOW_EXIT, host=PTI)).text
 
 
 def test_a_microcode_only_change_is_named():
