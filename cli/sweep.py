@@ -81,6 +81,13 @@ _COUNT = click.IntRange(min=1)
 )
 @click.option("--vm-cpus", type=_COUNT, metavar="N", help="[default: 2]")
 @click.option("--vm-memory", type=_COUNT, metavar="MIB", help="[default: 2048]")
+@click.option(
+    "--vm-disk",
+    type=_COUNT,
+    multiple=True,
+    metavar="MIB",
+    help="Add a blank disk: /dev/vda and on.",
+)
 @click.option("--vm-timeout", type=_COUNT, metavar="SECONDS", help="For a boot. [default: 3600]")
 @click.option(
     "--reboot-command",
@@ -179,6 +186,7 @@ def _guest(vm: str | None, **given: Any) -> Guest | None:
         modules=given["vm_modules"],
         setup=given["vm_setup"],
         writable=given["vm_share"],
+        disks_mib=given["vm_disk"],
         timeout_s=given["vm_timeout"] or 3600,
     )
 
@@ -299,6 +307,7 @@ def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
             "--vm-modules": guest.modules,
             "--vm-setup": guest.setup,
             "--vm-share": shlex.join(map(str, guest.writable)),
+            "--vm-disk": " ".join(map(str, guest.disks_mib)),
         }
     return {name: printable(str(value or "")) for name, value in settings.items()}
 

@@ -19,7 +19,8 @@ def guest(tmp_path, monkeypatch):
     image[0x300:] = b"6.1.0-test (builder) #1\0"
     (tmp_path / "vmlinuz").write_bytes(image)
     monkeypatch.delenv("KPTIPROF_ACCEL", raising=False)
-    monkeypatch.setattr(qemu, "find_program", lambda package, name: name)
+    monkeypatch.setattr(qemu, "find_program", lambda package, name, *_: name)
+    monkeypatch.setattr(qemu, "has_9p", lambda _: True)
     monkeypatch.setattr(qemu, "check_virtme", lambda: None)
     monkeypatch.setattr(qemu, "static_busybox", lambda: "busybox")
     return Guest(tmp_path / "vmlinuz", accelerator="tcg")
@@ -135,7 +136,7 @@ def test_each_failure_is_distinct_and_shows_the_console(guest, monkeypatch, mock
 def test_qemu_dies_with_a_caller_that_is_killed(tmp_path):
     caller = (
         "import pathlib, time\n"
-        "from kptiprof.tracer.guests.qemu import running\n"
+        "from kptiprof.tracer.guests.processes import running\n"
         "with running(['sh', '-c', 'exec sleep 60 > alive'], pathlib.Path()): time.sleep(60)"
     )
     subprocess.run(["mkfifo", tmp_path / "alive"], check=True)

@@ -26,6 +26,15 @@ from kptiprof.tracer.guests.model import (
     GuestStuck,
     GuestTimeout,
 )
+from kptiprof.tracer.guests.processes import running
+from kptiprof.tracer.guests.shares import (
+    DAEMON_LOG,
+    HOST,
+    MODULES,
+    FileSystem,
+    choose_file_system,
+    serving,
+)
 from kptiprof.tracer.scratch import scratch_folder
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TZ", "XDG_CONFIG_HOME")
@@ -63,8 +72,9 @@ def run_in_guest(
             if guest.setup:
                 setup = launcher(_setup_command(guest.setup.resolve()), cwd, environment)
                 _write_script(folder / "setup", setup)
-            shares = _prepare_boot(guest, accelerator, folder)
-            with qemu.running(qemu.qemu_command(guest, accelerator, shares), folder) as process:
+            kind, shares = _prepare_boot(guest, accelerator, folder)
+            command = qemu.qemu_command(guest, accelerator, kind, shares)
+            with serving(kind, shares, folder), running(command, folder) as process:
                 qemu_status = _wait(process, guest.timeout_s, folder, follow)
             return read_outcome(guest, accelerator, folder, qemu_status)
     except OSError as error:
@@ -120,7 +130,7 @@ def read_outcome(
         )
     raise GuestLost(
         f"The guest ended before its command did (QEMU's status: {qemu_status}).{evidence}",
-        "Check that nothing shuts it down, and that its kernel has virtio-pci, 9p and overlayfs.",
+        "Check that nothing shuts it down, and that its kernel has virtio-pci, overlayfs, and 9p or virtiofs.",
     )
 
 
@@ -146,11 +156,18 @@ def _write_script(path: Path, text: str) -> None:
     path.write_bytes(os.fsencode(text))
 
 
-def _prepare_boot(guest: Guest, accelerator: Accelerator, folder: Path) -> dict[str, Path]:
-    """Writes the initramfs and the plan that init.sh follows; returns the folders to share."""
+def _prepare_boot(
+    guest: Guest, accelerator: Accelerator, folder: Path
+) -> tuple[FileSystem, dict[str, Path]]:
+    """Writes the initramfs, the disks and init.sh's plan; returns how to share which folders."""
     release = kernel_release(guest.kernel)
     modules = modules_folder(guest, release, folder)
-    write_initramfs(folder / "initramfs", modules, release)
+    kind = choose_file_system(modules, qemu.has_9p(qemu.find_qemu()))
+    wanted = [*MODULES[kind], *["virtio_blk"] * bool(guest.disks_mib)]
+    write_initramfs(folder / "initramfs", modules, release, wanted)
+    for number, size_mib in enumerate(guest.disks_mib):
+        with (folder / f"disk{number}").open("wb") as disk:
+            disk.truncate(size_mib << 20)
     # Sorted, so that a folder is mounted before those inside it.
     writable = sorted({path.resolve() for path in guest.writable})
     shares = {f"writable{number}": path for number, path in enumerate(writable)}
@@ -164,7 +181,7 @@ def _prepare_boot(guest: Guest, accelerator: Accelerator, folder: Path) -> dict[
     if guest.setup:
         plan.append(["set_up"])
     _write_script(folder / "plan", "".join(f"{shlex.join(step)}\n" for step in plan))
-    return {"control": folder, **shares}
+    return kind, {HOST: Path("/"), "control": folder, **shares}
 
 
 def _wait(
@@ -203,6 +220,7 @@ def _read(path: Path) -> str:
 def _evidence(folder: Path) -> str:
     sources = {
         "qemu-log": "QEMU's messages",
+        DAEMON_LOG: "virtiofsd's messages",
         "setup-log": "the set-up script's output",
         "stdout": "the command's output",
         "stderr": "the command's errors",

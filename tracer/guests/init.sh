@@ -11,13 +11,18 @@ stop() {
     echo b >/proc/sysrq-trigger || busybox reboot -n -f
 }
 
+# mount_share TAG FOLDER 9P_OPTIONS. The host offers each share in one of the two ways.
+mount_share() {
+    busybox mount -t 9p -o "$3$NINE_P" "$1" "$2" 2>/dev/null || busybox mount -t virtiofs "$1" "$2"
+}
+
 enter_host_files() {
     mount -t proc proc /proc
     for module in /modules/*.ko; do
         [ ! -e "$module" ] || insmod "$module"
     done
     mkdir /host /changes
-    mount -t 9p -o "ro,cache=loose,$NINE_P" host /host
+    mount_share host /host ro,cache=loose,
     mount -t tmpfs -o mode=0755,size=90% changes /changes
     mkdir -p /changes/work /changes/upper/run/kptiprof-guest/control
     cp /bin/busybox /init /changes/upper$OWN
@@ -68,7 +73,7 @@ know_host() {
 
 share() {
     busybox mkdir -p "$2"
-    busybox mount -t 9p -o "cache=mmap,$NINE_P" "$1" "$2"
+    mount_share "$1" "$2" cache=mmap,
     busybox ln -s "$2" "$OWN/share-$1"
 }
 
@@ -115,7 +120,7 @@ trap stop EXIT
 PATH=$OWN
 mount_kernel_files
 start_loopback
-busybox mount -t 9p -o "$NINE_P" control $CONTROL
+mount_share control $CONTROL ""
 # shellcheck source=/dev/null
 . $CONTROL/plan
 run_command

@@ -7,6 +7,7 @@ paths and the command on the kernel command line, which limits their length and 
 import gzip
 import lzma
 import subprocess
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from kptiprof.tracer.guests.kernels import find_program
 from kptiprof.tracer.guests.model import GuestError, GuestUnavailable
 
 INIT = Path(__file__).with_name("init.sh")
-BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+BOOT_MODULES = ("virtio_pci", "overlay")
 
 
 def check_virtme() -> None:
@@ -44,13 +45,15 @@ def static_busybox() -> str:
     return busybox
 
 
-def write_initramfs(path: Path, modules: Path | None, release: str) -> None:
+def write_initramfs(path: Path, modules: Path | None, release: str, wanted: Sequence[str]) -> None:
     from virtme import cpiowriter, mkinitramfs, modfinder
 
     needed: list[Path] = []
     if modules:
         with modfinder.get_mod_path(str(modules), release) as root:
-            found = modfinder.find_modules_from_install(BOOT_MODULES, root=root, kver=release)
+            found = modfinder.find_modules_from_install(
+                (*BOOT_MODULES, *wanted), root=root, kver=release
+            )
             needed = [Path(module).resolve() for module in found]
     with path.open("wb") as file:
         archive = cpiowriter.CpioWriter(file)

@@ -1,6 +1,7 @@
 """Finds a guest's kernel image, its release and its modules."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,7 +28,9 @@ def fetched_kernel(series: str) -> Path:
 
 
 def find_program(package: str, *names: str) -> str:
-    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin", "/usr/libexec"])
+    path = os.pathsep.join(
+        [*os.get_exec_path(), "/usr/sbin", "/sbin", "/usr/libexec", "/usr/lib/qemu"]
+    )
     for name in names:
         if found := shutil.which(name, path=path):
             return os.path.abspath(found)
@@ -59,39 +62,55 @@ def modules_folder(guest: Guest, release: str, scratch: Path) -> Path | None:
     if guest.modules and (guest.modules / "modules.dep").is_file():
         return guest.modules.resolve()
     own = _own_modules(guest.kernel.resolve(), release)
-    if guest.modules:
-        return _combine(own, guest.modules.resolve(), release, scratch)
+    if guest.modules and not any(guest.modules.rglob("*.ko*")):
+        raise GuestError(
+            f"There are no kernel modules in {guest.modules}.",
+            "Give a folder that holds .ko files.",
+        )
+    # A package that was only unpacked has no index: installing it would have made one.
+    if guest.modules or (own and not (own / "modules.dep").is_file()):
+        return _indexed(own, guest.modules, release, scratch)
     return own
 
 
+def has_module(modules: Path | None, name: str) -> bool:
+    """Built in or not. A kernel that comes without modules is trusted to have what it needs."""
+    if modules is None:
+        return True
+    listed = re.compile(rf"(^|/){re.escape(name)}\.ko\b".encode(), re.MULTILINE)
+    indexes = (modules / "modules.dep", modules / "modules.builtin")
+    return any(index.is_file() and listed.search(index.read_bytes()) for index in indexes)
+
+
 def _own_modules(image: Path, release: str) -> Path | None:
-    for root in (image.parent, image.parent.parent, Path("/")):
-        for folder in (root / "lib/modules" / release, root / "usr/lib/modules" / release):
-            if (folder / "modules.dep").is_file():
-                return folder.resolve()
+    roots = (image.parent, image.parent.parent, Path("/"))
+    places = [
+        root / place / release for root in roots for place in ("lib/modules", "usr/lib/modules")
+    ]
+    # RHEL's package keeps the image among its modules.
+    for folder in [image.parent] * (image.parent.name == release) + places:
+        if (folder / "modules.dep").is_file() or (folder / "kernel").is_dir():
+            return folder.resolve()
     return None
 
 
-def _combine(own: Path | None, extra: Path, release: str, scratch: Path) -> Path:
-    if not any(extra.rglob("*.ko*")):
-        raise GuestError(
-            f"There are no kernel modules in {extra}.", "Give a folder that holds .ko files."
-        )
+def _indexed(own: Path | None, extra: Path | None, release: str, scratch: Path) -> Path:
     combined = scratch / "lib/modules" / release
     (combined / "updates").mkdir(parents=True)
-    (combined / "updates/supplied").symlink_to(extra)
+    if extra:
+        (combined / "updates/supplied").symlink_to(extra.resolve())
     for entry in own.iterdir() if own else ():
         if entry.name == "updates":
             (combined / "updates/installed").symlink_to(entry)
         elif entry.is_dir():
             (combined / entry.name).symlink_to(entry)
-        elif entry.is_file():
+        elif entry.is_file() and entry.name.startswith("modules."):
             shutil.copyfile(entry, combined / entry.name)  # depmod rewrites these.
     depmod = [find_program("kmod", "depmod"), "--basedir", str(scratch), release]
     done = subprocess.run(depmod, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
         raise GuestError(
-            f"depmod could not index the modules in {extra}: {done.stderr.strip()}",
+            f"depmod could not index the modules in {extra or own}: {done.stderr.strip()}",
             f"Check that they were built for Linux {release}.",
         )
     return combined

@@ -38,6 +38,8 @@ class Guest:
     # Runs as root before the command, and must exit 0.
     setup: Path | None = None
     writable: tuple[Path, ...] = ()
+    # The sizes of blank disks, /dev/vda and on, which are thrown away with the guest.
+    disks_mib: tuple[int, ...] = ()
     # For the boot, the set-up script and the command together.
     timeout_s: float = 600
     name: str = "guest"

@@ -1,18 +1,16 @@
-"""Chooses the accelerator, and builds and starts QEMU's command line."""
+"""Chooses the accelerator, and builds QEMU's command line."""
 
-import ctypes
 import os
-import signal
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from kptiprof.tracer.guests.initramfs import check_virtme, static_busybox
 from kptiprof.tracer.guests.kernels import find_program, kernel_release
 from kptiprof.tracer.guests.model import Accelerator, Cable, Guest, GuestError, GuestUnavailable
+from kptiprof.tracer.guests.shares import FileSystem, share_arguments
 
-PR_SET_PDEATHSIG = 1
+MOST_DISKS = 16
 MAX_COMMAND_LINE = 2047
 DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem"}
 BARE_MACHINE = ("-machine", "q35,sata=off,smbus=off", "-nodefaults", "-display", "none")
@@ -26,7 +24,16 @@ EMULATION_PARAMETERS = ("no_timer_check", "tsc=reliable")
 
 
 def find_qemu() -> str:
-    return find_program("qemu-system-x86", "qemu-system-x86_64")
+    return find_program("qemu-system-x86", "qemu-system-x86_64", "qemu-kvm")
+
+
+@cache
+def has_9p(qemu: str) -> bool:
+    """RHEL's build has none."""
+    devices = subprocess.run(
+        [qemu, "-device", "help"], stdin=subprocess.DEVNULL, capture_output=True
+    )
+    return b"virtio-9p-pci" in devices.stdout
 
 
 def check_guest(guest: Guest) -> None:
@@ -40,6 +47,10 @@ def check_guest(guest: Guest) -> None:
         raise GuestError(
             "The guest is too small to boot.",
             "Give it at least one CPU, 256 MiB of memory and a positive time limit.",
+        )
+    if len(guest.disks_mib) > MOST_DISKS or min(guest.disks_mib, default=1) < 1:
+        raise GuestError(
+            "The guest cannot have these disks.", f"Give at most {MOST_DISKS}, of 1 MiB or more."
         )
     for folder in (*guest.writable, *filter(None, [guest.modules])):
         if not folder.is_dir():
@@ -91,16 +102,19 @@ def kernel_command_line(guest: Guest, accelerator: Accelerator) -> str:
     return " ".join([*BASE_PARAMETERS, *WATCHDOG_PARAMETERS, *timers, *guest.parameters])
 
 
-def qemu_command(guest: Guest, accelerator: Accelerator, shares: dict[str, Path]) -> list[str]:
-    """To be run in the folder that holds `initramfs`; `shares` maps mount tags to folders."""
+def qemu_command(
+    guest: Guest, accelerator: Accelerator, kind: FileSystem, shares: dict[str, Path]
+) -> list[str]:
+    """To be run in the folder that holds the boot files; `shares` maps mount tags to folders."""
     command = [find_qemu(), *BARE_MACHINE, "-no-user-config", "-no-reboot", "-nic", "none"]
     command += ["-accel", accelerator, "-cpu", guest.cpu_model or DEFAULT_CPU[accelerator]]
     command += ["-smp", str(guest.cpus), "-m", f"{guest.memory_mib}M", "-serial", "file:console"]
     command += ["-kernel", str(guest.kernel.resolve()), "-initrd", "initramfs"]
     command += ["-append", kernel_command_line(guest, accelerator)]
-    command += _share("host", Path("/"), ",readonly=on")
-    for tag, folder in shares.items():
-        command += _share(tag, folder)
+    command += share_arguments(kind, shares, guest.memory_mib)
+    for number in range(len(guest.disks_mib)):
+        # Nothing on it outlasts the guest, so a flush need not reach this machine's disk.
+        command += ["-drive", f"if=virtio,format=raw,cache=unsafe,file=disk{number}"]
     return command + (_network_card(guest.cable, guest.name) if guest.cable else [])
 
 
@@ -111,41 +125,3 @@ def _network_card(cable: Cable, name: str) -> list[str]:
     theirs = f"remote.type=unix,remote.path={folder}/{1 - end}"
     card = f"virtio-net-pci,netdev=cable,mac=52:54:00:00:00:0{end + 1},romfile="
     return ["-netdev", f"dgram,id=cable,{ours},{theirs}", "-device", card]
-
-
-def _share(tag: str, folder: Path, options: str = "") -> list[str]:
-    path = str(folder).replace(",", ",,")
-    return [
-        "-fsdev",
-        f"local,id={tag},security_model=none,multidevs=remap{options},path={path}",
-        "-device",
-        f"virtio-9p-pci,fsdev={tag},mount_tag={tag}",
-    ]
-
-
-@contextmanager
-def running(command: Sequence[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """The process ends with the block, or with this thread should that be killed first."""
-    prctl = ctypes.CDLL(None).prctl
-    parent = os.getpid()
-
-    def die_with_parent() -> None:
-        prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        if os.getppid() != parent:
-            os._exit(1)
-
-    with (folder / "qemu-log").open("wb") as log:
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            preexec_fn=die_with_parent,
-        )
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
