@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "stream.h"
 
@@ -22,9 +23,17 @@ static void take_line(struct job *job, char *line)
     job->cgroup_version = version;
 }
 
-void job_find_cgroup(struct job *job)
+static FILE *open_of_process(pid_t pid, const char *name)
 {
-    FILE *cgroups = fopen("/proc/self/cgroup", "re");
+    char path[64];
+
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    return fopen(path, "re");
+}
+
+static void read_cgroups(struct job *job, pid_t pid)
+{
+    FILE *cgroups = open_of_process(pid, "cgroup");
     char line[PATH_MAX];
 
     if (!cgroups)
@@ -32,6 +41,27 @@ void job_find_cgroup(struct job *job)
     while (fgets(line, sizeof(line), cgroups))
         take_line(job, line);
     fclose(cgroups);
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    FILE *status = open_of_process(pid, "status");
+    char line[256];
+    int parent = 0;
+
+    if (!status)
+        return 0;
+    while (fgets(line, sizeof(line), status) && sscanf(line, "PPid: %d", &parent) != 1)
+        ;
+    fclose(status);
+    return parent;
+}
+
+/* pam_systemd moves sudo, and so the collector, into a session. The shell that ran it stays. */
+void job_find_cgroup(struct job *job)
+{
+    for (pid_t pid = getpid(); pid > 1 && !job->cgroup_version; pid = parent_of(pid))
+        read_cgroups(job, pid);
 }
 
 void job_stream(const struct job *job)

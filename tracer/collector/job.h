@@ -1,4 +1,4 @@
-/* Finds the cgroup of the Slurm job that the collector was started in. */
+/* Finds the cgroup of the Slurm job that the collector or its nearest ancestor is in. */
 #pragma once
 
 #include "shared.h"
