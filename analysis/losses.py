@@ -13,6 +13,7 @@ _LOSSES = {
     "waits": f"waits were lost to a full map, and show as [unknown]. {_LARGER_MAPS}",
     "stacks": f"stacks could not be kept, and show as [unknown]. {_LARGER_MAPS}",
     "cut_stacks": "stacks were deeper than 127 frames and lack their outermost ones.",
+    "unjoined_stacks": "stacks end at a return probe, and lack their outermost frames.",
     "syscall_exits": "syscalls were counted but not seen to return, so their latency is missing.",
     "switches": "context switches went unreported by the kernel; counts are unaffected.",
     "probe_runs": "probe hits were skipped by the kernel, so counts may be too low by as many.",
@@ -49,6 +50,8 @@ FALLBACKS = {
     "batch": "maps are drained one entry at a time",
     "function-probes": "no function probe could attach; `kptiprof probes` says why",
     "shared-events": "each kprobe needs an event of its own here, so detaching is slow",
+    "joined-stacks": "return probes cut stacks on this kernel, so the outer frames are those seen "
+    "as the probed function was entered",
     "turns": "return probes cut stacks on this kernel, so they took turns with sampling: counts "
     "are exact, but function times come from a third of the run and stacks from the rest",
     "fexit-stacks": "fexit probes cut sampled stacks on this kernel; record with --without fentry",

@@ -23,6 +23,7 @@
 #define ARGUMENT_REGISTERS(at) at[14], at[13], at[12], at[11], at[9], at[8], at[STACK_REGISTER]
 #define SEVENTH_ARGUMENT(slot) READ(__u64, (slot) + 8)
 #define RETURN_POPS_BYTES 8
+#define READ_RETURN_ADDRESS(into, at) bpf_probe_read_kernel(into, 8, (void *)at[STACK_REGISTER])
 /* A kprobe reports the byte after its breakpoint, which may follow an `endbr64`. */
 #define KPROBE_OFFSETS 1, 5
 /* For finding a thunk's caller: the stack pointer's place in a sample's context, and `call`. */
@@ -47,6 +48,7 @@
 #define ARGUMENT_REGISTERS(at) at[0], at[1], at[2], at[3], at[4], at[5], at[6]
 #define SEVENTH_ARGUMENT(slot) (slot)
 #define RETURN_POPS_BYTES 0
+#define READ_RETURN_ADDRESS(into, at) (*(into) = at[30])
 #define KPROBE_OFFSETS 0, 4
 
 #else

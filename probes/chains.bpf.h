@@ -10,12 +10,12 @@ struct frame {
     __u64 start_ns;
     __u64 children_ns;
     __u64 earlier_blocked_ns;
+    __u64 entry_stack;
 };
 
 struct chain {
     struct function_key key; /* kept current, so that it need not be built for each hit */
     __u32 tid;
-    __u32 epoch;
     __u32 depth;
     __u32 overflow; /* fentry calls past MAX_DEPTH */
     __u64 syscalls;
@@ -36,7 +36,7 @@ struct hit {
     struct chain *chain;
     struct thread *thread;
     void *zeros;
-    bool timing;
+    bool joins_stacks;
 };
 
 MAP(chains, LRU_HASH, __u64, struct chain, 1);
@@ -66,6 +66,12 @@ static __always_inline void describe_thread(struct origin *origin, struct thread
     __builtin_memcpy(origin->thread, name, sizeof(name));
 }
 
+static __always_inline __u32 level(__u32 depth)
+{
+    barrier_var(depth);
+    return depth & (MAX_DEPTH - 1);
+}
+
 static __always_inline void empty_chain(struct chain *chain)
 {
     chain->depth = chain->overflow = 0;
@@ -78,15 +84,19 @@ static __always_inline __u64 blocked_so_far(const struct hit *hit)
 }
 
 /* Every task is counted, followed or not, as the file system's own counters do. */
-static __always_inline bool begin_hit(struct hit *hit, enum thread_counter cost)
+static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
 {
     struct control *state = element(&control, 0);
     __u32 tid = bpf_get_current_pid_tgid();
     __u64 task = current_task();
 
-    if (!state || !state->counting)
+    if (!state)
         return false;
-    hit->timing = state->timing;
+    if (!state->counting) {
+        state->has_fired[kind] = true;
+        return false;
+    }
+    hit->joins_stacks = state->joins_stacks;
     hit->zeros = element(&blank, 0);
     if (!hit->zeros)
         return false;
@@ -96,16 +106,13 @@ static __always_inline bool begin_hit(struct hit *hit, enum thread_counter cost)
         return false;
     }
     /* The address of a dead task is used again. */
-    if (hit->chain->tid != tid || hit->chain->epoch != state->epoch) {
-        if (hit->chain->tid != tid)
-            bpf_probe_read_kernel(hit->chain, offsetof(struct chain, frames), hit->zeros);
+    if (hit->chain->tid != tid) {
+        bpf_probe_read_kernel(hit->chain, offsetof(struct chain, frames), hit->zeros);
         hit->chain->tid = tid;
-        hit->chain->epoch = state->epoch;
-        empty_chain(hit->chain);
     }
     hit->thread = running_thread(element(&cpus, 0));
     if (hit->thread)
-        hit->thread->counters[cost] += 1;
+        hit->thread->counters[kind < HIT_FENTRY ? KPROBE_HITS : FENTRY_HITS] += 1;
     return true;
 }
 

@@ -5,21 +5,14 @@
  * Linux 5.15, so it is known by its stack pointer, which also shows up any return that was lost. */
 #pragma once
 
+#include "entry_stacks.bpf.h"
 #include "rpcs.bpf.h"
-#include "stacks.bpf.h"
 
-#define KERNEL_STACK_BYTES 16384
 #define MOST_LOST_IN_A_ROW 3
 
 MAP(points, HASH, __u64, struct point, 1);
 MAP(stack_trial, ARRAY, __u32, struct stack_trial, 1);
 MAP_PAIR(functions, struct function_key, struct function_totals);
-
-static __always_inline __u32 level(__u32 depth)
-{
-    barrier_var(depth);
-    return depth & (MAX_DEPTH - 1);
-}
 
 static __always_inline void pop(struct chain *chain)
 {
@@ -56,8 +49,10 @@ static __always_inline void drop_returned_callers(struct chain *chain, __u16 fun
     }
 }
 
-static __always_inline void enter(const struct hit *hit, struct point point, __u64 stack_pointer)
+/* `registers` is NULL under fentry. */
+static __always_inline void enter(const struct hit *hit, struct point point, __u64 *registers)
 {
+    __u64 stack_pointer = registers ? registers[STACK_REGISTER] : 0;
     __u64 syscalls = hit->thread ? hit->thread->counters[SYSCALLS] : 0;
     struct chain *chain = hit->chain;
     struct function_totals *totals;
@@ -80,15 +75,13 @@ static __always_inline void enter(const struct hit *hit, struct point point, __u
     if (!chain->depth)
         describe_thread(&chain->key.origin, hit->thread);
     frame = &chain->frames[level(chain->depth)];
+    frame->entry_stack = keep_entry_stack(hit, registers);
     chain->key.path[level(chain->depth)] = point.function;
     chain->depth += 1;
     totals = totals_of(hit);
     if (totals)
         __sync_fetch_and_add(&totals->entries, 1);
-    if (!hit->timing) {
-        pop(chain);
-        return;
-    }
+    tell_thread(hit);
     frame->stack_pointer = stack_pointer;
     frame->children_ns = 0;
     frame->earlier_blocked_ns = blocked_so_far(hit);
@@ -144,6 +137,7 @@ static __always_inline void leave(const struct hit *hit, __u16 function, __u64 s
         add_to_histogram(totals->latency, ns);
     }
     pop(chain);
+    tell_thread(hit);
     if (chain->depth)
         chain->frames[level(chain->depth - 1)].children_ns += ns;
     /* The handler has returned; NFS replies only after that. */
@@ -155,21 +149,21 @@ static __always_inline void leave(const struct hit *hit, __u16 function, __u64 s
 SEC("kprobe")
 int on_kprobe(__u64 *registers)
 {
-    __u64 address = registers[ADDRESS_REGISTER], stack_pointer = registers[STACK_REGISTER];
+    __u64 address = registers[ADDRESS_REGISTER];
     __u64 arguments[] = {ARGUMENT_REGISTERS(registers)};
     struct point *point = bpf_map_lookup_elem(&points, &address);
     struct hit hit;
 
     if (!point)
         count_loss(LOSS_FUNCTION_CALLS);
-    if (!point || !begin_hit(&hit, KPROBE_HITS))
+    if (!point || !begin_hit(&hit, HIT_KPROBE))
         return 0;
     if (point->hook)
         run_hook(&hit, point->hook, arguments);
     if (point->hook == HOOK_LUSTRE_HANDLE)
-        hit.chain->serving.is_timed = point->function && hit.timing;
+        hit.chain->serving.is_timed = point->function != 0;
     if (point->function)
-        enter(&hit, *point, stack_pointer);
+        enter(&hit, *point, registers);
     return 0;
 }
 
@@ -179,7 +173,7 @@ int on_kretprobe(__u64 *registers)
     __u64 stack_pointer = registers[STACK_REGISTER] - RETURN_POPS_BYTES;
     struct hit hit;
 
-    if (begin_hit(&hit, KPROBE_HITS))
+    if (begin_hit(&hit, HIT_KRETPROBE))
         leave(&hit, 0, stack_pointer);
     return 0;
 }
@@ -198,8 +192,8 @@ int fentry_template(void)
 {
     struct hit hit;
 
-    if (begin_hit(&hit, FENTRY_HITS))
-        enter(&hit, patched_point(), 0);
+    if (begin_hit(&hit, HIT_FENTRY))
+        enter(&hit, patched_point(), NULL);
     return 0;
 }
 
@@ -208,7 +202,7 @@ int fexit_template(void)
 {
     struct hit hit;
 
-    if (begin_hit(&hit, FENTRY_HITS))
+    if (begin_hit(&hit, HIT_FEXIT))
         leave(&hit, patched_point().function, 0);
     return 0;
 }
@@ -223,7 +217,7 @@ int on_trial_signal(void *context)
 
     if (!trial || trial->pid != process_id((void *)bpf_get_current_task()))
         return 0;
-    stack = take_stack(context, true);
+    stack = take_stack(context, STACK_OF_WAIT);
     last = stack ? stack->depth - 1 : MAX_FRAMES;
     barrier_var(last);
     if (stack && last < MAX_FRAMES)

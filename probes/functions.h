@@ -49,13 +49,20 @@ enum nfs_field {
     NFS_FIELDS,
 };
 
+enum hit_kind {
+    HIT_KPROBE,
+    HIT_KRETPROBE,
+    HIT_FENTRY,
+    HIT_FEXIT,
+    HIT_KINDS,
+};
+
 /* Set by the collector while the probes run. */
 struct control {
-    __u32 epoch; /* changes whenever return probes come or go */
     __u8 counting;
-    __u8 timing;
-    __u8 takes_turns; /* return probes cut stacks here, so they alternate with sampling */
-    __u8 stacks_are_cut;
+    __u8 joins_stacks;         /* return probes cut stacks here */
+    __u8 has_fired[HIT_KINDS]; /* set by the probes until they count, as proof that they work */
+    __u8 padding[2];
     __u32 nfs_offsets[NFS_FIELDS];
 };
 

@@ -40,9 +40,11 @@ MAP(slots, HASH, __u64, __u32, MAX_THREADS);
 MAP(threads, ARRAY, __u32, struct thread, MAX_THREADS);
 MAP(calls, PERCPU_ARRAY, __u32, struct call_totals, MAX_CALLS);
 MAP(seen_calls, ARRAY, __u32, struct seen_calls, 1);
-/* One for waits and one for samples, since a sample can interrupt the scheduler probe. */
-MAP(scratch_stacks, PERCPU_ARRAY, __u32, struct stack, 2);
-MAP_PAIR(stacks, __u64, struct stack);
+MAP(scratch_stacks, PERCPU_ARRAY, __u32, struct stack, STACK_USES);
+/* A sample can be an NMI. Before Linux 5.11 it would spin for ever on a hash map's lock, were that
+ * held by the probe that it interrupted, so it updates no map that another probe does. */
+MAP_PAIR(sampled_stacks, __u64, struct stack);
+MAP_PAIR(waiting_stacks, __u64, struct stack);
 MAP_PAIR(samples, struct sample_key, __u64);
 MAP_PAIR(waits, struct wait_key, struct wait_totals);
 

@@ -72,7 +72,6 @@ int on_sample(void *context)
     struct thread *thread;
     struct sample_key key = {.call = NO_CALL, .place = PLACE_USER};
     __u64 zero = 0, *count;
-    struct control *state;
     struct stack *stack;
     __u32 generation;
 
@@ -82,20 +81,17 @@ int on_sample(void *context)
     thread = settings.samples_by_nmi ? thread_in(cpu->slot) : running_thread(cpu);
     if (!thread)
         return 0;
-    state = element(&control, 0);
-    if (state && state->stacks_are_cut)
-        return 0;
     generation = current_generation();
     key.slot = cpu->slot;
     if (thread->kind != THREAD_KERNEL)
         bpf_get_stack(context, &key.user_address, sizeof(key.user_address), BPF_F_USER_STACK);
-    stack = take_stack(context, false);
+    stack = take_stack(context, STACK_OF_SAMPLE);
     if (!stack || stack->depth) {
         if (stack && stack->depth == 1)
             guess_caller(context, stack);
         key.place = PLACE_KERNEL;
         key.call = entering_call(thread);
-        key.stack = store_stack(stack, generation);
+        key.stack = store_stack(OF_PAIR(sampled_stacks, generation), stack, thread);
     } else {
         /* Only here: in mid-switch, an NMI sees one task's slot and another's counters. */
         update_faults(thread);

@@ -6,16 +6,14 @@
 #include "syscalls.bpf.h"
 #include "threads.bpf.h"
 
-/* A thread that blocks more often than this has only a share of its stacks unwound. So has a
- * kernel thread: several of them wake and go idle again for every RPC. */
+/* A process that blocks more often than this has only a share of its stacks unwound. So has a
+ * kernel thread outside the probed functions: several wake and go idle again for every RPC. */
 #define FREQUENT_BLOCK_NS 100000
 
 static __always_inline void begin_wait(void *context, struct cpu *cpu, struct thread *thread,
                                        __u64 now)
 {
     __u64 interval_ns = now - thread->last_block_ns;
-    struct control *state = element(&control, 0);
-    bool frequent;
 
     if (interval_ns > 8 * FREQUENT_BLOCK_NS)
         interval_ns = 8 * FREQUENT_BLOCK_NS;
@@ -23,16 +21,16 @@ static __always_inline void begin_wait(void *context, struct cpu *cpu, struct th
         thread->block_interval_ns = interval_ns;
     thread->last_block_ns = now;
     thread->block_interval_ns = (3 * thread->block_interval_ns + interval_ns) / 4;
-    frequent = thread->block_interval_ns < FREQUENT_BLOCK_NS || thread->kind == THREAD_KERNEL;
-    thread->wait_thinned = frequent || (state && state->takes_turns);
+    thread->wait_thinned = thread->kind == THREAD_KERNEL
+                               ? !thread->in_probed_call
+                               : thread->block_interval_ns < FREQUENT_BLOCK_NS;
     thread->wait_call = entering_call(thread);
     thread->wait_stack = 0;
-    if (state && state->stacks_are_cut)
-        return;
-    if (!frequent ||
+    if (!thread->wait_thinned ||
         (thread->kind == THREAD_KERNEL ? chosen_by_thinning(cpu, THINNING)
                                        : chosen_by_thinning(cpu, FREQUENT_WAIT_THINNING)))
-        thread->wait_stack = store_stack(take_stack(context, true), current_generation());
+        thread->wait_stack = store_stack(OF_PAIR(waiting_stacks, current_generation()),
+                                         take_stack(context, STACK_OF_WAIT), thread);
 }
 
 static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 now)

@@ -122,13 +122,15 @@ struct thread {
     __u64 woken_ns;
     __u64 block_interval_ns; /* moving average */
     __u64 wait_stack;
+    __u64 entry_stack; /* of the innermost probed call; see entry_stacks.bpf.h */
     __u64 earlier_minor_faults;
     __u64 earlier_major_faults;
     __u32 pid;
     __u32 tid;
     char name[NAME_BYTES];
     __u16 wait_call;
-    __u8 padding[38]; /* to whole cache lines */
+    __u8 in_probed_call;
+    __u8 padding[29]; /* to whole cache lines */
 };
 
 struct call_totals {
@@ -171,10 +173,18 @@ struct wait_totals {
     __u64 blocked_ns;
 };
 
+/* Each may interrupt those before it, so each has its own scratch space and its own maps. */
+enum stack_use {
+    STACK_OF_WAIT,
+    STACK_OF_ENTRY,
+    STACK_OF_SAMPLE,
+    STACK_USES,
+};
+
 struct stack {
     __u32 depth;
-    __u16 is_wait;
-    __u16 caller_guessed;     /* the second frame is not the unwinder's; see guess_caller */
+    __u32 caller_guessed;     /* the second frame is not the unwinder's; see guess_caller */
+    __u64 entry_stack;        /* where it goes on, should a return probe have cut it */
     __u64 frames[MAX_FRAMES]; /* leaf first */
 };
 

@@ -4,10 +4,16 @@
 
 #include "maps.bpf.h"
 
-/* Returns NULL, and counts the loss, if the kernel could not unwind. */
-static __always_inline struct stack *take_stack(void *context, bool is_wait)
+static __always_inline __u64 mix(__u64 hash, __u64 word)
 {
-    struct stack *stack = element(&scratch_stacks, is_wait);
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 32;
+}
+
+/* Returns NULL, and counts the loss, if the kernel could not unwind. */
+static __always_inline struct stack *take_stack(void *context, enum stack_use use)
+{
+    struct stack *stack = element(&scratch_stacks, use);
     int bytes = stack ? bpf_get_stack(context, stack->frames, sizeof(stack->frames), 0) : -1;
 
     if (bytes < 0) {
@@ -15,7 +21,6 @@ static __always_inline struct stack *take_stack(void *context, bool is_wait)
         return NULL;
     }
     stack->depth = (__u32)bytes / sizeof(stack->frames[0]);
-    stack->is_wait = is_wait;
     stack->caller_guessed = false;
     if (stack->depth == MAX_FRAMES)
         count_loss(LOSS_CUT_STACKS);
@@ -23,13 +28,14 @@ static __always_inline struct stack *take_stack(void *context, bool is_wait)
 }
 
 /* Returns the stack's hash, or 0 if there is no stack or no room for it. */
-static __always_inline __u64 store_stack(struct stack *stack, __u32 generation)
+static __always_inline __u64 store_stack(void *map, struct stack *stack,
+                                         const struct thread *thread)
 {
     __u64 hash;
 
     if (!stack || !stack->depth)
         return 0;
-    hash = stack->is_wait;
+    hash = stack->entry_stack = thread->entry_stack;
     /* The kernel zeroes the frames past the end. */
 #pragma unroll
     for (int i = 0; i < MAX_FRAMES; i++) {
@@ -37,11 +43,10 @@ static __always_inline __u64 store_stack(struct stack *stack, __u32 generation)
 
         if (!frame)
             break;
-        hash = (hash ^ frame) * 0x9e3779b97f4a7c15ULL;
-        hash ^= hash >> 32;
+        hash = mix(hash, frame);
     }
     hash |= 1;
-    if (find_or_add(OF_PAIR(stacks, generation), &hash, stack))
+    if (find_or_add(map, &hash, stack))
         return hash;
     count_loss(LOSS_STACKS);
     return 0;

@@ -99,9 +99,9 @@ def _kprobe_check() -> Check:
         detail = f"Lustre's functions and RPCs cannot be timed: {tried.reason}."
         cure = "Record as root, with tracefs mounted, on a kernel with CONFIG_KPROBE_EVENTS."
         return Check("kprobes", "no", detail.replace(", and fentry cannot attach there", ""), cure)
-    if "turns" in fallbacks:
-        detail = "Return probes cut stacks here, so they take turns with sampling."
-        return Check("kprobes", "limited", detail, "Linux 5.15 unwinds through them.")
+    if "shared-events" in fallbacks:
+        detail = "Function probes and RPC timing. Detaching takes some seconds on this kernel."
+        return Check("kprobes", "yes", detail)
     return Check("kprobes", "yes", "Function probes and RPC timing.")
 
 
@@ -139,7 +139,9 @@ def _privilege_check() -> Check:
 def _btf_check() -> Check:
     if KERNEL_BTF.exists():
         return Check("kernel BTF", "yes", str(KERNEL_BTF))
-    cure = "RHEL 8.2, Debian 11 and later have it. Otherwise see the back ends below."
+    cure = (
+        "Current RHEL 8 and 9 kernels have it, as do Debian's. Otherwise see the back ends below."
+    )
     return Check("kernel BTF", "no", f"{KERNEL_BTF} is missing.", cure)
 
 

@@ -91,6 +91,12 @@ void fentry_detach(void)
         detach_last();
 }
 
+void fentry_name_programs(struct symbols *symbols)
+{
+    for (size_t i = 0; i < attached_count; i++)
+        symbols_add_program(symbols, attached[i].program);
+}
+
 uint64_t fentry_skipped_runs(void)
 {
     uint64_t skipped = 0;

@@ -8,4 +8,5 @@
 bool fentry_may_attach(const struct site *site);
 bool fentry_attach(const struct probes *probes, const struct site *site);
 void fentry_detach(void);
+void fentry_name_programs(struct symbols *symbols);
 uint64_t fentry_skipped_runs(void);

@@ -5,24 +5,17 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "arch.h"
-#include "clock.h"
 #include "counters.h"
 #include "fentry.h"
 #include "function_rows.h"
 #include "kprobes.h"
 #include "rpc_hooks.h"
 #include "stream.h"
-#include "table.h"
 #include "memory.h"
-
-#define SHORTEST_TURN_NS 200000000ULL
-/* A turn lasts this many times as long as it takes to pass it. Sampling gets two. */
-#define TURN_PER_CHANGE 5
 
 /* Each mechanism also probes one little-used syscall, on which the collector can experiment. */
 static const char *const canaries[MECHANISMS] = {SYSCALL_PREFIX "tkill", SYSCALL_PREFIX "tgkill"};
@@ -141,7 +134,6 @@ static void attach_sites(struct function_probes *functions, const struct options
 {
     struct points *points = &functions->points;
     unsigned loaded = functions->probes->programs;
-    bool hook_failed = false;
 
     for (struct site *site = points->sites; site < points->sites + points->count; site++) {
         bool needs_kprobe = site->point.hook || site == functions->canaries[BY_KPROBE];
@@ -153,10 +145,7 @@ static void attach_sites(struct function_probes *functions, const struct options
         else if (loaded & PROGRAMS_KPROBE &&
                  (site->request || site != functions->canaries[BY_FENTRY]))
             site->refusal = attach_kprobe(functions, site);
-        hook_failed |= site->point.hook && site->mechanism == UNATTACHED;
     }
-    if (hook_failed)
-        stream_fallback("rpc-hooks");
     for (enum mechanism mechanism = 0; mechanism < MECHANISMS; mechanism++)
         if (functions->canaries[mechanism] &&
             functions->canaries[mechanism]->mechanism != mechanism)
@@ -171,10 +160,40 @@ static void enable_kprobes(const struct function_probes *functions, enum kprobe_
         kprobes_enable(kind, probes_program(functions->probes, programs[kind]));
 }
 
-static bool has_timed_kprobes(const struct points *points)
+/* A probe can attach and never run, as when kprobes or ftrace are switched off for the machine. */
+static bool fires(const struct function_probes *functions, enum mechanism mechanism)
+{
+    enum hit_kind entry = mechanism == BY_KPROBE ? HIT_KPROBE : HIT_FENTRY;
+    struct control seen = {};
+    __u32 first = 0;
+
+    function_probes_hit_canary(mechanism);
+    bpf_map_lookup_elem(probes_map(functions->probes, "control"), &first, &seen);
+    return seen.has_fired[entry] && seen.has_fired[entry + 1] &&
+           (mechanism != BY_KPROBE || kprobes_are_all_listed());
+}
+
+static void refuse_as_silent(struct function_probes *functions, enum mechanism mechanism)
+{
+    struct points *points = &functions->points;
+
+    for (struct site *site = points->sites; site < points->sites + points->count; site++) {
+        if (site->mechanism == mechanism) {
+            site->mechanism = UNATTACHED;
+            site->refusal = "silent";
+        }
+    }
+    functions->canaries[mechanism] = NULL;
+    if (mechanism == BY_KPROBE)
+        kprobes_remove();
+    else
+        fentry_detach();
+}
+
+static bool lacks_a_hook(const struct points *points)
 {
     for (size_t i = 0; i < points->count; i++)
-        if (points->sites[i].request && points->sites[i].mechanism == BY_KPROBE)
+        if (points->sites[i].point.hook && points->sites[i].mechanism == UNATTACHED)
             return true;
     return false;
 }
@@ -195,58 +214,25 @@ void function_probes_attach(struct function_probes *functions, struct probes *pr
     for (enum kprobe_kind kind = 0; kind < KPROBE_KINDS; kind++)
         enable_kprobes(functions, kind);
     kprobes_end_setup();
+    for (enum mechanism mechanism = 0; mechanism < MECHANISMS; mechanism++)
+        if (functions->canaries[mechanism] && !fires(functions, mechanism))
+            refuse_as_silent(functions, mechanism);
+    if (lacks_a_hook(&functions->points))
+        stream_fallback("rpc-hooks");
     if (functions->canaries[BY_FENTRY] && outermost_frame(probes, BY_FENTRY) != whole)
         stream_fallback("fexit-stacks");
-    if (functions->canaries[BY_KPROBE] && has_timed_kprobes(&functions->points) &&
-        (!whole || outermost_frame(probes, BY_KPROBE) != whole)) {
-        functions->control.takes_turns = true;
-        stream_fallback("turns");
+    if (functions->canaries[BY_KPROBE] && (!whole || outermost_frame(probes, BY_KPROBE) != whole)) {
+        functions->control.joins_stacks = true;
+        stream_fallback("joined-stacks");
     }
     bpf_link__destroy(trial);
     points_stream(&functions->points);
 }
 
-static void set_timing(struct function_probes *functions, bool timing)
-{
-    struct control *control = &functions->control;
-
-    control->stacks_are_cut = true;
-    control->timing = false;
-    control->epoch++;
-    publish(functions);
-    if (timing)
-        enable_kprobes(functions, KPROBE_RETURN);
-    else
-        kprobes_disable(KPROBE_RETURN);
-    control->stacks_are_cut = control->timing = timing;
-    publish(functions);
-}
-
 void function_probes_start(struct function_probes *functions)
 {
-    uint64_t start_ns = monotonic_ns();
-
-    functions->control.timing = true;
-    if (functions->control.takes_turns) {
-        set_timing(functions, false);
-        functions->turn_ns = MAX(SHORTEST_TURN_NS, TURN_PER_CHANGE * (monotonic_ns() - start_ns));
-    }
     counters_stream(functions->protocols, "before");
-    /* At a point of chance, so that repeated runs do not all miss the same stretches. */
-    start_ns = monotonic_ns();
-    functions->turn_ends_ns = start_ns + hash_step(0, start_ns) % (2 * functions->turn_ns + 1);
-    functions->control.counting = true;
-    publish(functions);
-}
-
-void function_probes_take_turns(struct function_probes *functions)
-{
-    bool timing = !functions->control.timing;
-
-    if (!functions->control.takes_turns || monotonic_ns() < functions->turn_ends_ns)
-        return;
-    set_timing(functions, timing);
-    functions->turn_ends_ns = monotonic_ns() + functions->turn_ns * (timing ? 1 : 2);
+    function_probes_resume(functions);
 }
 
 void function_probes_stream_slice(struct function_probes *functions, unsigned slice)
@@ -269,8 +255,6 @@ void function_probes_stop(struct function_probes *functions)
 void function_probes_resume(struct function_probes *functions)
 {
     functions->control.counting = true;
-    if (functions->control.takes_turns)
-        set_timing(functions, true);
     publish(functions);
 }
 

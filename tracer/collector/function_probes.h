@@ -11,7 +11,6 @@ struct function_probes {
     const char *no_kprobes; /* the reason, or NULL */
     struct site *canaries[MECHANISMS];
     unsigned protocols;
-    uint64_t turn_ends_ns, turn_ns;
 };
 
 /* Finds the points, and says which programs to load. Call it before `probes_load`. */
@@ -20,8 +19,6 @@ unsigned function_probes_plan(struct function_probes *functions, const struct sy
 void function_probes_attach(struct function_probes *functions, struct probes *probes,
                             const struct options *options);
 void function_probes_start(struct function_probes *functions);
-/* Where return probes cut stacks, passes the turn between them and the sampler when it is due. */
-void function_probes_take_turns(struct function_probes *functions);
 void function_probes_stream_slice(struct function_probes *functions, unsigned slice);
 void function_probes_stop(struct function_probes *functions);
 /* Counts and times again, for the calibration. */

@@ -28,15 +28,16 @@ struct event {
     enum kprobe_kind kind;
     bool is_shared;
     int handle;
+    char *first_place;
 };
 
 /* Static, so that the events can be removed at exit. */
 static struct {
     int folder, definitions;
     char group[48];
-    bool share_events;
+    bool share_events, sharing_is_proved;
     struct event events[2 * MAX_POINTS];
-    size_t count;
+    size_t count, probes;
 } tracefs = {.folder = -1};
 
 static FILE *open_text(const char *name)
@@ -155,9 +156,43 @@ static int define_alone(enum kprobe_kind kind, const char *place, bool is_shared
 {
     int error = define_in(tracefs.count, kind, place);
 
-    if (!error)
-        tracefs.events[tracefs.count++] = (struct event){kind, is_shared, -1};
-    return error;
+    if (error)
+        return error;
+    tracefs.events[tracefs.count++] = (struct event){kind, is_shared, -1, copy_text(place)};
+    tracefs.probes++;
+    return 0;
+}
+
+bool kprobes_are_all_listed(void)
+{
+    FILE *list = tracefs.probes ? open_text("kprobe_events") : NULL;
+    size_t listed = 0, size = 0;
+    char *line = NULL;
+
+    if (!list)
+        return !tracefs.probes;
+    while (getline(&line, &size, list) > 0)
+        listed += strstr(line, tracefs.group) != NULL;
+    free(line);
+    fclose(list);
+    return listed == tracefs.probes;
+}
+
+/* Older kernels, RHEL 8's among them, report success and replace the event's earlier probe. */
+static int add_to_event(size_t number, const char *place)
+{
+    const struct event *event = &tracefs.events[number];
+    int error = define_in(number, event->kind, place);
+
+    if (error)
+        return error;
+    tracefs.probes++;
+    if (tracefs.sharing_is_proved || (tracefs.sharing_is_proved = kprobes_are_all_listed()))
+        return 0;
+    tracefs.probes--;
+    if ((error = define_in(number, event->kind, event->first_place)))
+        fail("kprobe", error, event->first_place);
+    return EEXIST;
 }
 
 int kprobes_define(const struct site *site, enum kprobe_kind kind)
@@ -172,7 +207,7 @@ int kprobes_define(const struct site *site, enum kprobe_kind kind)
     snprintf(place, sizeof(place), "%s%s%s", site->module, *site->module ? ":" : "", site->symbol);
     for (size_t i = 0; i < tracefs.count && tracefs.share_events; i++) {
         if (tracefs.events[i].kind == kind && tracefs.events[i].is_shared) {
-            int error = define_in(i, kind, place);
+            int error = add_to_event(i, place);
 
             if (error != EEXIST && error != EBUSY)
                 return error;
@@ -211,7 +246,7 @@ void kprobes_enable(enum kprobe_kind kind, int program)
     }
 }
 
-void kprobes_disable(enum kprobe_kind kind)
+static void disable(enum kprobe_kind kind)
 {
     for (size_t i = 0; i < tracefs.count; i++) {
         if (tracefs.events[i].kind == kind && tracefs.events[i].handle >= 0) {
@@ -243,7 +278,9 @@ uint64_t kprobes_missed(bool returns)
 void kprobes_remove(void)
 {
     for (enum kprobe_kind kind = 0; kind < KPROBE_KINDS; kind++)
-        kprobes_disable(kind);
-    while (tracefs.count)
+        disable(kind);
+    while (tracefs.count) {
         remove_event(tracefs.group, --tracefs.count);
+        free(tracefs.events[tracefs.count].first_place);
+    }
 }

@@ -15,7 +15,8 @@ const char *kprobes_open(bool share_events);
 /* Returns 0 or an errno value. The probe does nothing until its kind is enabled. */
 int kprobes_define(const struct site *site, enum kprobe_kind kind);
 void kprobes_enable(enum kprobe_kind kind, int program);
-void kprobes_disable(enum kprobe_kind kind);
+/* Whether the kernel still has every probe that was defined. */
+bool kprobes_are_all_listed(void);
 /* Lets other collectors proceed, once the entry probes are enabled. */
 void kprobes_end_setup(void);
 /* Hits that the kernel says it missed, of entry probes or of return probes. */

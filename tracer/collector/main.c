@@ -1,5 +1,6 @@
 /* The only part of kptiprof that needs privilege. It traces; it never runs a user's command. */
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -14,6 +15,7 @@
 #include "calls.h"
 #include "clock.h"
 #include "event_counts.h"
+#include "fentry.h"
 #include "host_state.h"
 #include "profile.h"
 #include "sampler.h"
@@ -93,6 +95,18 @@ static void visit_every_cpu(int cpus)
     CPU_FREE(one);
 }
 
+static void name_own_programs(struct session *session)
+{
+    struct symbols *symbols = &session->profile.symbols;
+    struct bpf_program *program;
+
+    bpf_object__for_each_program(program, session->probes.object)
+    {
+        symbols_add_program(symbols, bpf_program__fd(program));
+    }
+    fentry_name_programs(symbols);
+}
+
 static void start(struct session *session)
 {
     struct options *options = &session->options;
@@ -116,6 +130,8 @@ static void start(struct session *session)
     }
     session->profile.mappings.watches_all = options->follows_job;
     function_probes_attach(&session->functions, &session->probes, options);
+    session->profile.joins_stacks = session->functions.control.joins_stacks;
+    name_own_programs(session);
     sampler_start(&session->sampler, &session->probes, options);
     function_probes_start(&session->functions);
     probes_attach(&session->probes);
@@ -198,6 +214,8 @@ static void drain(struct session *session, unsigned slice)
     stream_loss("mappings", session->sampler.lost_news);
     stream_loss("cpu_changes", session->sampler.cpu_changes);
     stream_loss("rows", session->profile.rows_without_thread);
+    if (session->profile.joins_stacks)
+        stream_loss("unjoined_stacks", session->profile.unjoined_stacks);
     stream_begin("complete");
     stream_number(slice);
     stream_end();
@@ -248,7 +266,6 @@ static int trace(struct caller caller, int argc, char **argv)
     while (!session.options.check_only && (event = wait_for_event(&session)) == SLICE_ENDED) {
         end_slice(&session);
         sampler_follow_hotplug(&session.sampler);
-        function_probes_take_turns(&session.functions);
     }
     end_slice(&session);
     function_probes_stop(&session.functions);

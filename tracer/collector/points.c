@@ -38,7 +38,8 @@ static bool is_glob(const char *text)
     return strpbrk(text, "*?[");
 }
 
-/* A clone, such as name.isra.0, is entered as a function. The piece name.cold is only jumped to. */
+/* A clone, such as name.isra.0, is entered as a function. The piece name.cold is only jumped to,
+ * and __pfx_name is the padding before it. */
 static bool names_function(const char *pattern, bool glob, const char *symbol)
 {
     size_t length;
@@ -47,7 +48,8 @@ static bool names_function(const char *pattern, bool glob, const char *symbol)
     if (!glob && symbol[0] != pattern[0])
         return false;
     length = strcspn(symbol, ".");
-    if (length >= sizeof(base) || strstr(symbol + length, ".cold"))
+    if (length >= sizeof(base) || strstr(symbol + length, ".cold") || symbol[0] == '[' ||
+        !strncmp(symbol, "__pfx_", 6) || !strncmp(symbol, "__cfi_", 6))
         return false;
     *(char *)mempcpy(base, symbol, length) = '\0';
     return glob ? !fnmatch(pattern, base, 0) : !strcmp(pattern, base);

@@ -18,6 +18,9 @@
 #include "memory.h"
 
 #define RPC_SAMPLES_PER_SLICE 256
+/* Threads sleep in far fewer places than they run in, however many CPUs there are. */
+#define WAITING_STACKS_PER_SLICE 2048
+#define ENTRY_STACKS 4096
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 __asm__(".pushsection .rodata\n"
@@ -93,7 +96,9 @@ static void size_maps(const struct probes *probes, const struct options *options
     for (unsigned generation = 0; generation < 2; generation++) {
         bpf_map__set_max_entries(probes_map_of_pair(probes, "samples", generation), rows);
         bpf_map__set_max_entries(probes_map_of_pair(probes, "waits", generation), rows);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "stacks", generation), stacks);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "sampled_stacks", generation), stacks);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "waiting_stacks", generation),
+                                 options->map_entries ?: WAITING_STACKS_PER_SLICE);
     }
     if (probes->can_mmap)
         bpf_map__set_map_flags(map_named(probes, "threads"), BPF_F_MMAPABLE);
@@ -125,6 +130,8 @@ static void prepare_function_probes(const struct probes *probes, const struct op
         return;
     bpf_map__set_max_entries(map_named(probes, "points"), 2 * MAX_POINTS);
     bpf_map__set_max_entries(map_named(probes, "chains"), tasks);
+    bpf_map__set_max_entries(map_named(probes, "entry_stacks"),
+                             options->map_entries ?: ENTRY_STACKS);
     bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? 2 * tasks : 1);
     bpf_map__set_max_entries(map_named(probes, "arrivals"), rpcs ? 8 * tasks : 1);
     for (unsigned generation = 0; generation < 2; generation++) {

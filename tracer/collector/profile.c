@@ -1,25 +1,52 @@
 #include "profile.h"
 
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/param.h>
+
 #include "calls.h"
+#include "functions.h"
 #include "stream.h"
 #include "drain.h"
 
 /* Past this, stacks are announced again under new ids, so that memory stays flat. */
 #define MOST_REMEMBERED_STACKS 200000
 
-static void add_stack(void *context, const void *key, const void *value)
+/* Replaces the return probe at which a stack ends with the callers that it hides. */
+static void join_callers(struct profile *profile, struct stack *stack)
 {
-    struct profile *profile = context;
-    const struct stack *stack = value;
-    unsigned symbols[MAX_FRAMES], id;
-    unsigned depth = stack->depth;
+    struct stack entry;
+
+    for (unsigned at = 1, joins = 0; at < stack->depth; at++) {
+        if (!symbols_is_return_trampoline(&profile->symbols, stack->frames[at]))
+            continue;
+        if (joins++ == MAX_DEPTH ||
+            bpf_map_lookup_elem(profile->entry_stacks, &stack->entry_stack, &entry) ||
+            !entry.depth) {
+            stack->depth = at;
+            profile->unjoined_stacks++;
+            return;
+        }
+        stack->depth = MIN(at + entry.depth - 1, MAX_FRAMES);
+        stack->entry_stack = entry.entry_stack;
+        memcpy(stack->frames + at, entry.frames + 1, (stack->depth - at) * sizeof(*entry.frames));
+        at--; /* after a tail call, the first caller is hidden again */
+    }
+}
+
+static unsigned stack_id(struct profile *profile, struct stack stack)
+{
+    unsigned symbols[MAX_FRAMES], id, depth;
     uint64_t hash = 0;
 
-    if (stack->caller_guessed && !symbols_is_thunk(&profile->symbols, stack->frames[0]))
-        depth = 1;
+    if (stack.caller_guessed && !symbols_is_thunk(&profile->symbols, stack.frames[0]))
+        stack.depth = 1;
+    if (profile->joins_stacks)
+        join_callers(profile, &stack);
+    depth = stack.depth;
     /* A return address is one past its call, which may be the last byte of the caller. */
     for (unsigned i = 0; i < depth; i++) {
-        symbols[i] = symbols_id(&profile->symbols, stack->frames[i] - (i > 0));
+        symbols[i] = symbols_id(&profile->symbols, stack.frames[i] - (i > 0));
         hash = hash_step(hash, symbols[i]);
     }
     id = table_get(&profile->streamed_stacks, hash | 1);
@@ -34,8 +61,23 @@ static void add_stack(void *context, const void *key, const void *value)
         stream_close_list();
         stream_end();
     }
-    table_set(stack->is_wait ? &profile->waiting_stacks : &profile->sampled_stacks,
-              *(const __u64 *)key, id);
+    return id;
+}
+
+static void add_sampled_stack(void *context, const void *hash, const void *stack)
+{
+    struct profile *profile = context;
+
+    table_set(&profile->sampled_stacks, *(const __u64 *)hash,
+              stack_id(profile, *(const struct stack *)stack));
+}
+
+static void add_waiting_stack(void *context, const void *hash, const void *stack)
+{
+    struct profile *profile = context;
+
+    table_set(&profile->waiting_stacks, *(const __u64 *)hash,
+              stack_id(profile, *(const struct stack *)stack));
 }
 
 static void begin_row(const struct profile *profile, const char *tag,
@@ -93,7 +135,9 @@ void profile_stream_slice(struct profile *profile, struct probes *probes, unsign
 {
     profile->slice = slice;
     symbols_refresh(&profile->symbols);
-    drain_map(probes, "stacks", generation, add_stack, profile);
+    profile->entry_stacks = probes_map(probes, "entry_stacks");
+    drain_map(probes, "sampled_stacks", generation, add_sampled_stack, profile);
+    drain_map(probes, "waiting_stacks", generation, add_waiting_stack, profile);
     drain_map(probes, "samples", generation, stream_sample, profile);
     drain_map(probes, "waits", generation, stream_wait, profile);
     table_clear(&profile->sampled_stacks);

@@ -15,7 +15,9 @@ struct profile {
     struct table streamed_stacks; /* by hash of the symbols */
     unsigned last_stack_id;
     unsigned slice;
-    uint64_t rows_without_thread;
+    bool joins_stacks;
+    int entry_stacks; /* the map */
+    uint64_t rows_without_thread, unjoined_stacks;
 };
 
 void profile_stream_slice(struct profile *profile, struct probes *probes, unsigned generation,

@@ -1,5 +1,6 @@
 #include "symbols.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 /* Further than this from a symbol, an address is in code that has no name. */
 #define LARGEST_FUNCTION_BYTES 65536
 #define GROWTH 16384
+#define UNKNOWN "[unknown]"
 
 static uint32_t add_name(struct symbols *symbols, const char *name)
 {
@@ -35,9 +37,10 @@ static bool ends_with(const char *text, const char *end)
 /* Section markers and the 32-bit or array aliases share an address with a better name. */
 static bool is_poor_alias(const char *name)
 {
-    return name[0] == '_' && (ends_with(name, "_start") || ends_with(name, "_end") ||
-                              ends_with(name, "text") || ends_with(name, "_array") ||
-                              !strncmp(name, "__ia32_", 7) || !strncmp(name, "__do_", 5));
+    return name[0] == '_' &&
+           (!strncmp(name, "__pfx_", 6) || ends_with(name, "_start") || ends_with(name, "_end") ||
+            ends_with(name, "text") || ends_with(name, "_array") || !strncmp(name, "__ia32_", 7) ||
+            !strncmp(name, "__do_", 5));
 }
 
 /* Among aliases the best name sorts last, where a lookup finds it. */
@@ -55,14 +58,19 @@ static int by_address(const void *left, const void *right, void *names)
 static void add_line(struct symbols *symbols, char *line, uint32_t *latest_module)
 {
     char *rest, *name, *module;
+    bool is_code;
     uint64_t address = strtoull(line, &rest, 16);
 
-    if (!address || strlen(rest) < 4 || !strchr("tTwW", rest[1]))
+    if (!address || strlen(rest) < 4)
         return;
+    is_code = strchr("tTwW", rest[1]);
     name = strtok_r(rest + 3, "\t\n", &rest);
     module = strtok_r(NULL, "[]\n", &rest) ?: "";
-    if (!name || !strncmp(name, "__pfx_", 6))
+    /* A module's data follows its code, and keeps its last function from claiming unnamed code. */
+    if (!name || (!is_code && strcmp(name, "__this_module")))
         return;
+    if (!is_code)
+        name = UNKNOWN, module = "";
     if (strcmp(module, symbols->names + *latest_module))
         *latest_module = add_name(symbols, module);
     if (symbols->count % GROWTH == 0)
@@ -87,7 +95,7 @@ static int read_if_changed(struct symbols *symbols)
     symbols->modules_when_read = modules.st_nlink;
     symbols->count = symbols->names_size = 0;
     latest_module = symbols->unknown.module = add_name(symbols, "");
-    symbols->unknown.name = add_name(symbols, "[unknown]");
+    symbols->unknown.name = add_name(symbols, UNKNOWN);
 
     file = fopen("/proc/kallsyms", "re");
     if (!file)
@@ -152,17 +160,71 @@ bool symbols_is_thunk(struct symbols *symbols, uint64_t address)
     return !strncmp(name, "__x86_", 6) && (strstr(name, "thunk") || strstr(name, "retpoline"));
 }
 
-unsigned symbols_id(struct symbols *symbols, uint64_t address)
+bool symbols_is_return_trampoline(struct symbols *symbols, uint64_t address)
 {
-    struct symbol *symbol = symbol_at(symbols, address);
+    const struct symbol *symbol = symbol_at(symbols, address);
+    const char *name = symbols->names + symbol->name;
 
-    if (!symbol->id) {
-        symbol->id = ++symbols->last_id;
+    return symbol->address == address &&
+           (ends_with(name, "kretprobe_trampoline") || ends_with(name, "rethook_trampoline"));
+}
+
+static int against_program(const void *address, const void *element)
+{
+    const struct program *program = element;
+
+    return (*(const uint64_t *)address >= program->end) -
+           (*(const uint64_t *)address < program->start);
+}
+
+void symbols_add_program(struct symbols *symbols, int program)
+{
+    __u64 start = 0;
+    __u32 bytes = 0;
+    /* Everything is inlined, so a program is one function. */
+    struct bpf_prog_info info = {.nr_jited_ksyms = 1,
+                                 .jited_ksyms = (uintptr_t)&start,
+                                 .nr_jited_func_lens = 1,
+                                 .jited_func_lens = (uintptr_t)&bytes};
+    __u32 size = sizeof(info);
+    size_t at = symbols->program_count;
+
+    if (program < 0 || bpf_obj_get_info_by_fd(program, &info, &size) || !start)
+        return;
+    symbols->programs =
+        reallocate(symbols->programs, ++symbols->program_count, sizeof(*symbols->programs));
+    for (; at && symbols->programs[at - 1].start > start; at--)
+        symbols->programs[at] = symbols->programs[at - 1];
+    symbols->programs[at] = (struct program){.start = start, .end = start + bytes};
+    snprintf(symbols->programs[at].name, sizeof(symbols->programs[at].name), "bpf_prog_%s",
+             info.name);
+}
+
+static unsigned announced(struct symbols *symbols, uint32_t *id, const char *name,
+                          const char *module)
+{
+    if (!*id) {
+        *id = ++symbols->last_id;
         stream_begin("symbol");
-        stream_number(symbol->id);
-        stream_text(symbols->names + symbol->name);
-        stream_text(symbols->names + symbol->module);
+        stream_number(*id);
+        stream_text(name);
+        stream_text(module);
         stream_end();
     }
-    return symbol->id;
+    return *id;
+}
+
+unsigned symbols_id(struct symbols *symbols, uint64_t address)
+{
+    struct program *program = symbols->program_count
+                                  ? bsearch(&address, symbols->programs, symbols->program_count,
+                                            sizeof(*program), against_program)
+                                  : NULL;
+    struct symbol *symbol;
+
+    if (program)
+        return announced(symbols, &program->id, program->name, "bpf");
+    symbol = symbol_at(symbols, address);
+    return announced(symbols, &symbol->id, symbols->names + symbol->name,
+                     symbols->names + symbol->module);
 }

@@ -12,12 +12,21 @@ struct symbol {
     uint32_t id;           /* 0 until it has been streamed */
 };
 
+/* One of our BPF programs. With bpf_jit_harden, as on RHEL, kallsyms leaves them out. */
+struct program {
+    uint64_t start, end;
+    char name[32];
+    uint32_t id;
+};
+
 struct symbols {
     struct symbol *sorted;
     size_t count;
     char *names;
     size_t names_size, names_capacity;
     struct symbol unknown;
+    struct program *programs; /* sorted */
+    size_t program_count;
     unsigned last_id;
     unsigned long modules_when_read;
     pthread_t reader;
@@ -29,6 +38,8 @@ void symbols_refresh(struct symbols *symbols);
 /* The same in a thread. Nothing may use the symbols between these two calls. */
 void symbols_begin_reading(struct symbols *symbols);
 void symbols_finish_reading(struct symbols *symbols);
+void symbols_add_program(struct symbols *symbols, int program);
+bool symbols_is_return_trampoline(struct symbols *symbols, uint64_t address);
 bool symbols_is_thunk(struct symbols *symbols, uint64_t address);
 /* The stream's id for the function that holds `address`, which is announced on first use. */
 unsigned symbols_id(struct symbols *symbols, uint64_t address);

@@ -130,7 +130,7 @@ def read_outcome(
         )
     raise GuestLost(
         f"The guest ended before its command did (QEMU's status: {qemu_status}).{evidence}",
-        "Check that nothing shuts it down, and that its kernel has virtio-pci, overlayfs, and 9p or virtiofs.",
+        "Check that nothing shuts it down, and that its kernel has virtio-pci and overlayfs.",
     )
 
 

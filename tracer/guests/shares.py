@@ -31,7 +31,7 @@ def choose_file_system(modules: Path | None, qemu_has_9p: bool) -> FileSystem:
         )
         raise GuestUnavailable(
             f"{lacking} virtiofs, so the guest could not see this machine's files.",
-            f"Check that {modules} holds all its modules (RHEL: kernel-core and kernel-modules-core).",
+            f"Check that {modules} holds all its modules (RHEL 9: kernel-modules-core too).",
         )
     _find_daemon()
     _find_sandbox()
