@@ -56,7 +56,10 @@ _GLUE = _Names(
     r"prepare_exit_to_usermode|syscall_return_slowpath|enter_from_user_mode",
     r"(entry|write)_ibpb|clear_bhb_loop|\w*untrain_ret\w*|(mds|x86)_clear_cpu_buffers",
     r"system_call\w*|sysret_check|(int_)?ret_from_sys_call|ia32_syscall|sysenter_dispatch",
-    r"amd_clear_divider|fpregs_assert_state_consistent",
+    r"amd_clear_divider|fpregs_assert_state_consistent|(mds|x86)_verw_sel",
+    r"(native_)?usergs_sysret64|sysret32_from_system_call|__end_entry_SYSENTER_compat",
+    # With FRED, syscalls and interrupts come from user space by one way.
+    r"asm_fred_(entrypoint|exit)_user|fred_(entry_from_user|other|int80_emulation)",
     r"el0t?_(64_)?sync\w*|(do_)?el0_svc\w*|invoke_syscall|ret_to_user|tramp_(vectors|exit)",
 )
 # The slower way, which every syscall takes while a tracepoint is attached.
@@ -75,6 +78,7 @@ _SWITCH_PROBE = _Names(
 )
 _FUNCTION_PROBE = _Names(
     r"(__)?kretprobe_(trampoline_handler|dispatcher|perf_func)|pre_handler_kretprobe",
+    r"trampoline_handler|aggr_pre_handler|ftrace_(call(er)?(_op_ptr|_end)?|epilogue|regs_caller\w*)",
     r"kprobe_(ftrace_handler|dispatcher|perf_func|int3_handler)|trace_call_bpf",
     r"(arch_)?rethook_trampoline_\w+|ftrace_(regs_call\w*|trampoline|ops_\w+)",
     r"__bpf_(prog|tramp)_(enter|exit)\w*|bpf_prog_on_\w+",
@@ -84,7 +88,9 @@ _ANY_TRACEPOINT = _Names(r"bpf_trace_run\d+")
 _TRAMPOLINE = _Names(r"_*kretprobe_trampoline|arch_rethook_trampoline|bpf_trampoline_\w+")
 _THUNK = _Names(
     r"__x86_indirect_\w*thunk\w*|__x86_retpoline_\w+|\w+_return_thunk|srso_\w*safe_ret",
-    r"__llvm_retpoline_\w+",
+    r"__llvm_retpoline_\w+|__x86_return_skl|warn_thunk_thunk",
+    # Call depth tracking runs in the padding before each function.
+    r"__pfx_\w+",
 )
 _SWITCH = _Names(
     r"__schedule|schedule_tail|finish_task_switch|context_switch|__switch_to\w*|cpu_switch_to"
@@ -94,6 +100,18 @@ _INTERRUPT = _Names(
     r"(smp_)?(apic_timer|reschedule|call_function\w*|irq_work)_interrupt|ret_from_intr",
     r"(error|paranoid)_(entry|return|exit)|swapgs_restore_regs_and_return_to_usermode",
     r"common_interrupt_return|native_irq_return_iret|irq_entries_start|sync_regs",
+    r"(exc|(fred_)?sysvec)_\w+|irqentry_(nmi_)?(enter|exit)\w*|spurious_entries_start",
+    r"asm_fred_entry(point_kernel|_from_kvm)|(__)?fred_entry_from_(kernel|kvm)",
+    r"fred_(extint|hwexc|swexc|intx|exc_\w+)|restore_regs_and_return_to_kernel",
+    r"(first|(end_)?repeat|nested)_nmi(_out)?|nmi(_(no_fsgsbase|restore|swapgs))?",
+    r"native_(iret|irq_return_ldt)|xen_error_entry|__irqentry_text_(start|end)",
+    # Before Linux 5.8, as in RHEL 8, these have no prefix.
+    r"interrupt_entry|retint_(user|kernel)|common_spurious|(x86_platform|kvm_posted_intr\w*)_ipi",
+    r"(deferred_error|error|irq_move_cleanup|reboot|thermal|threshold)_interrupt",
+    r"(hyperv_\w+|xen_hvm_callback|kvm_async_pf)_vector|spurious_interrupt_bug|machine_check",
+    r"alignment_check|bounds|(simd_)?coprocessor_(error|segment_overrun)|debug|divide_error|int3",
+    r"device_not_available|double_fault|general_protection|invalid_(TSS|op)|overflow",
+    r"segment_not_present|stack_segment|virtualization_exception|vmm_communication",
     r"el[01]_(da|ia|interrupt|irq)|el[01][th]_64_irq\w*",
 )
 _SLEEP = _Names(
