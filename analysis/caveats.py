@@ -18,6 +18,7 @@ from kptiprof.analysis.sides import Side, by_boot, identity
 from kptiprof.analysis.state import MECHANISMS
 from kptiprof.analysis.text import counted, listed
 from kptiprof.analysis.throughput import WALL_TIME, Throughput, timing_runs
+from kptiprof.analysis.tiers import silence
 from kptiprof.analysis.tiers.notes import probe_notes
 from kptiprof.tracer.recording.manifest import Capture
 from kptiprof.tracer.recording.nodes import node_set
@@ -90,6 +91,8 @@ def ledger_obstacle(base: Side, new: Side) -> str | None:
     for side in (base, new):
         if not side.traced:
             return f"{side.name} has no usable traced run, so there is no ledger."
+        if silence.LEDGER in silence.withheld(side.traced):
+            return f"{side.name} has a run with no samples, so there is no ledger."
     events = {record.capture.event for record in base.traced + new.traced if record.capture}
     if len(events) > 1:
         cure = "the same privilege" if ":u" in "".join(events) else "--without cycles"

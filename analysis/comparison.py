@@ -20,6 +20,7 @@ from kptiprof.analysis.phases.split import SplitPhase, split_sides
 from kptiprof.analysis.sides import Side, by_boot
 from kptiprof.analysis.state import StateChange
 from kptiprof.analysis.throughput import Throughput, compare_throughput, only_watched, timing_runs
+from kptiprof.analysis.tiers.silence import silence_warning, silent_probes
 from kptiprof.analysis.verdict import Verdict, reach_verdict
 from kptiprof.tracer.errors import KptiprofError
 
@@ -76,6 +77,7 @@ def describe_side(side: Side) -> dict[str, Any]:
         **describe_nodes(side).document(),
         "backends": backends_of(record.run for record in side.traced),
         "unmeasured": sorted(gaps_of(record.run for record in side.traced)),
+        "silent_probes": silent_probes(side.traced),
         "lost": lost_counts(record.run for record in side.runs),
     }
 
@@ -113,6 +115,8 @@ def compare(base: Side, new: Side) -> Comparison:
         phases.append(compare_phase(name, unit, before, after, matrices.get(name)))
     events = EventChanges(base.traced, new.traced, shared_unit(base.usable + new.usable))
     verdict = reach_verdict(base, new, throughput, changes, phases)
+    silence = silence_warning(base, new)
+    verdict = replace(verdict, text=f"{silence} {verdict.text}".strip())
     return Comparison(
         base=base,
         new=new,
@@ -122,7 +126,8 @@ def compare(base: Side, new: Side) -> Comparison:
         state_changes=changes,
         phases=phases,
         matrices=matrices,
-        notes=comparison_notes(base, new, throughput, unmatched, matrices.get(WHOLE_RUN))
+        notes=[silence] * bool(silence)
+        + comparison_notes(base, new, throughput, unmatched, matrices.get(WHOLE_RUN))
         + phase_notes(list(splits.values())),
         splits=splits,
         losses={

@@ -26,7 +26,9 @@ from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 from kptiprof.analysis.throughput import metrics_of
 from kptiprof.analysis.tiers.crosscheck import CounterCheck, check_counters
 from kptiprof.analysis.tiers.functions import FunctionRow, function_rows
+from kptiprof.analysis.tiers.silence import LEDGER, silence_warning, silent_probes, withheld
 from kptiprof.analysis.tiers.summary import TierBreakdown, break_down_tiers
+from kptiprof.analysis.tiers.waits import WaitNames
 from kptiprof.analysis.windows import count_margins
 from kptiprof.tracer.recording.gaps import FUNCTION_PATHS, FUNCTIONS, SYSCALL_RESULTS, SYSCALLS
 from kptiprof.tracer.recording.tables import THREAD_COUNTERS
@@ -108,6 +110,7 @@ class Overview:
             "syscalls": None if SYSCALLS in lacking else self.syscalls,
             "functions": self.functions or (None if FUNCTIONS in lacking else []),
             "counter_checks": self.counter_checks,
+            "silent_probes": silent_probes(side.traced),
             "event_counts": self.event_counts or None,
             "processes": self.processes,
             "phases": self.phases,
@@ -150,7 +153,7 @@ def accounts_of(side: Side) -> tuple[str, list[Account]]:
 
 def survey(side: Side) -> Overview:
     unit, accounts = accounts_of(side)
-    notes = [EMULATED] * side.emulated
+    notes = [*filter(None, [silence_warning(side)]), *[EMULATED] * side.emulated]
     splits = split_sides([side]) if side.traced else []
     notes += side_notes(side) + account_notes(accounts) + phase_notes(splits)
     if accounts and not side.traced:
@@ -175,7 +178,11 @@ def _of_phase(phase: SplitPhase) -> Breakdown:
     breakdown = Breakdown(phase.name, phase.unit, 0.0, 0.0, [], [])
     if accounts := phase_accounts(phase):
         breakdown = break_down(phase.name, phase.unit, accounts)
-    return replace(breakdown, extent=phase.extents[0], no_ledger_because=phase.obstacle)
+    return replace(
+        breakdown,
+        extent=phase.extents[0],
+        no_ledger_because=phase.obstacle or breakdown.no_ledger_because,
+    )
 
 
 def mean_entries(accounts: list[Account]) -> dict[Entry, float]:
@@ -187,11 +194,18 @@ def mean_entries(accounts: list[Account]) -> dict[Entry, float]:
 
 
 def break_down(name: str, unit: str, accounts: list[Account]) -> Breakdown:
-    means = mean_entries(accounts)
+    if LEDGER in withheld(account.span.record for account in accounts):
+        return Breakdown(name, unit, 0.0, 0.0, [], [], no_ledger_because="A run has no samples.")
+    means, waits = mean_entries(accounts), WaitNames(accounts[0].span.record)
     entries, weights = list(means), np.array(list(means.values()))
     least = dict.fromkeys(frames.BUCKETS, _PATH_SHARE * float(weights.sum()))
     paths = [
-        {"frames": part.entry[1], "bucket": part.entry[0], "ns": weights[part.columns].sum()}
+        {
+            "frames": part.entry[1],
+            "bucket": part.entry[0],
+            "ns": weights[part.columns].sum(),
+            "waits_for": waits.of_entries((entries[at], weights[at]) for at in part.columns),
+        }
         for part in partition(entries, weights, least)
     ]
     return Breakdown(

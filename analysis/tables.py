@@ -115,7 +115,8 @@ def diff_tables(comparison: Comparison) -> list[ExportTable]:
         ),
         _table(
             "paths",
-            f"phase bucket frames unit {CHANGE} self_extra_ns inclusive_extra_ns loss_points",
+            f"phase bucket frames unit {CHANGE} self_extra_ns inclusive_extra_ns loss_points "
+            "waits_for",
             (
                 _with_points(comparison, row)
                 for phase in phases
@@ -168,7 +169,7 @@ def report_tables(overview: Overview) -> list[ExportTable]:
         ),
         _table(
             "paths",
-            "phase bucket frames unit ns",
+            "phase bucket frames unit ns waits_for",
             (where | path for where, phase in phases for path in phase.paths),
         ),
         *_over_phases((p, breakdown_tables(p.by_tier)) for p in overview.phases if p.by_tier),

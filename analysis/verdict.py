@@ -287,6 +287,8 @@ def _detail(ledger: PhaseLedger, bucket: BucketChange, sign: int) -> str:
         return ""
     if top.frames[-1] == frames.UNSTAFFED_FRAME:
         return ", mostly in start-up and tear-down"
+    if top.waits_for:
+        return f", mostly for {top.waits_for} in {top.frames[-1]}"
     return f", mostly in {top.frames[-1]}"
 
 

@@ -1,6 +1,6 @@
 """Probe packs: which kernel functions to probe, and what their modules and threads are for."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -78,6 +78,16 @@ class Threads(PackTable, frozen=True):
     roles: tuple[Label, ...] = ()
 
 
+class Wait(PackTable, frozen=True):
+    """What a thread is waiting for when it sleeps beneath, or directly in, one of these."""
+
+    name: Label
+    beneath: tuple[FunctionName, ...] = ()
+    directly_in: tuple[FunctionName, ...] = ()
+    # Applies only where LNet has this kind of network and no other.
+    network: Label | None = None
+
+
 @dataclass(frozen=True)
 class Point:
     function: str
@@ -103,6 +113,7 @@ class Pack:
     # Being detected is not enough to attach its probes.
     on_request: bool = False
     rpcs: Protocol | None = None
+    waits: tuple[Wait, ...] = ()
 
     def detect(self, modules: Collection[str], mounts: Collection[Mount]) -> tuple[str, ...]:
         """The roles that a node has. With none, the pack does not apply to it."""
@@ -132,6 +143,7 @@ class Catalog:
         self._layer_tiers: dict[str, Tier] = {}
         self._role_tiers: dict[str, Tier] = {}
         self._threads: list[Threads] = []
+        self._waits: dict[str, list[Wait]] = {}
         for pack in self.packs.values():
             self._index(pack)
 
@@ -140,6 +152,9 @@ class Catalog:
         self._layer_tiers |= {name: item.tier for name, item in pack.layers.items() if item.tier}
         self._role_tiers |= {name: item.tier for name, item in pack.roles.items() if item.tier}
         self._threads += pack.threads
+        for wait in pack.waits:
+            for function in (*wait.beneath, *wait.directly_in):
+                self._waits.setdefault(function, []).insert(0, wait)
         for name, layer in pack.layers.items():
             for claim in (*(f"{module}:" for module in layer.modules), *layer.prefixes):
                 module, _, prefix = claim.rpartition(":")
@@ -177,6 +192,15 @@ class Catalog:
         for threads in reversed(self._threads):
             if any(fnmatchcase(comm, pattern) for pattern in threads.patterns):
                 return threads
+        return None
+
+    def wait_of(self, path: Sequence[str], networks: Collection[str] = ()) -> str | None:
+        """`path` ends at the function that slept. The innermost frame that has a name gives it."""
+        for depth, function in enumerate(reversed(path)):
+            for wait in self._waits.get(function, ()):
+                on_network = wait.network is None or set(networks) == {wait.network}
+                if on_network and (not depth or function in wait.beneath):
+                    return wait.name
         return None
 
 

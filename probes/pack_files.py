@@ -31,6 +31,7 @@ from kptiprof.probes.catalog import (
     Protocol,
     Role,
     Threads,
+    Wait,
     as_loaded,
 )
 
@@ -53,6 +54,7 @@ class _PackFile(PackTable, frozen=True):
     roles: dict[Label, Role] = msgspec.field(default_factory=dict)
     layers: dict[Label, Layer] = msgspec.field(default_factory=dict)
     threads: tuple[Threads, ...] = ()
+    waits: tuple[Wait, ...] = ()
     points: tuple[_PointGroup, ...] = ()
 
 
@@ -187,6 +189,7 @@ def _extend(pack: Pack, file: _PackFile, path: Path) -> Pack:
         (*pack.files, path),
         pack.on_request or file.on_request,
         file.rpcs or pack.rpcs,
+        pack.waits + file.waits,
     )
 
 

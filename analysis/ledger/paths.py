@@ -13,6 +13,7 @@ from kptiprof.analysis.ledger.matrix import Matrix, interval
 from kptiprof.analysis.ledger.partition import branch_count, partition
 from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import ALPHA, Floats, discoveries, welch
+from kptiprof.analysis.tiers.waits import WaitNames
 
 _SHARE_OF_BUCKET = 0.25
 _SHARE_OF_CHANGE = 0.02
@@ -34,6 +35,7 @@ class PathChange:
     significant: bool | None  # beyond what an even slowdown explains
     self_extra_ns: float
     inclusive_extra_ns: float  # with all its callees in this bucket
+    waits_for: str | None = None  # where the probe packs have a name for it
 
 
 def compare_paths(matrix: Matrix, background: Background) -> list[PathChange]:
@@ -57,6 +59,7 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathChange]:
     found &= (excess.p < ALPHA) & (excess.delta * change.delta > 0)
     found &= np.minimum(np.abs(change.delta), np.abs(excess.delta)) >= smallest_ns
 
+    waits = WaitNames(matrix.accounts[1][0].span.record)
     paths = [
         PathChange(
             frames=part.entry[1],
@@ -68,6 +71,7 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathChange]:
             significant=None if matrix.provisional else bool(found[at]),
             self_extra_ns=_growth_from(matrix, growth, part.entry, until=""),
             inclusive_extra_ns=_growth_from(matrix, growth, part.entry, until=_LAST_NAME),
+            waits_for=waits.of_entries((matrix.entries[c], growth[c]) for c in part.columns),
         )
         for at, part in enumerate(parts)
     ]

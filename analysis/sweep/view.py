@@ -13,6 +13,7 @@ from kptiprof.analysis.sweep.additivity import Additivity
 from kptiprof.analysis.sweep.results import StateResult, SweepResult
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, listed, percent, quantity
+from kptiprof.analysis.tiers.silence import silence_warning
 from kptiprof.analysis.views.parts import (
     WITHIN_NOISE,
     TimeScale,
@@ -39,6 +40,13 @@ def summary(result: SweepResult) -> str:
         text = f"No measured state is measurably slower than {result.baseline.state.name}."
     if failed := [each.state.name for each in result.ineffective]:
         text += f" {listed(failed)} did not take effect."
+    sides = {
+        side.name: side
+        for c in (each.comparison for each in measured)
+        if c
+        for side in (c.base, c.new)
+    }
+    text = f"{silence_warning(*sides.values())} {text}".strip()
     return text + " These are an emulator's timings." * result.emulated
 
 

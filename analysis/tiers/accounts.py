@@ -12,6 +12,7 @@ from kptiprof.analysis.tiers.cpu import CpuTime, RunCpu
 from kptiprof.analysis.tiers.places import Places, places_of
 from kptiprof.analysis.tiers.rpcs import JobTraffic, Kind, RpcCost, RunRpcs
 from kptiprof.analysis.tiers.sums import Slices
+from kptiprof.analysis.tiers.waits import HelperWait, HelperWaits
 
 # A tier, and a part of the time there.
 Part = tuple[str, str]
@@ -30,6 +31,8 @@ class TierAccount:
     rpcs: dict[Kind, RpcCost]
     traffic: list[JobTraffic]
     after_exit_ns: float
+    helper_waits: dict[HelperWait, float]
+    is_withheld: bool  # a probe that the split rests on never fired
     parts: dict[Part, float] = field(default_factory=lambda: defaultdict(float))
     waits: dict[Kind, float] = field(default_factory=dict)
     shared_out_ns: float = 0.0  # of the wait: not measured RPC by RPC
@@ -43,7 +46,9 @@ def has_tiers(account: Account) -> bool:
 
 
 # Every phase of a run draws on these.
-_PREPARED: WeakKeyDictionary[RunRecord, tuple[Slices, RunCpu, RunRpcs]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[RunRecord, tuple[Slices, RunCpu, RunRpcs, HelperWaits]] = (
+    WeakKeyDictionary()
+)
 
 
 def open_tier_account(account: Account, with_paths: bool = True) -> TierAccount:
@@ -51,8 +56,13 @@ def open_tier_account(account: Account, with_paths: bool = True) -> TierAccount:
     places = places_of(record.recording)
     if record not in _PREPARED:
         slices = Slices(record)
-        _PREPARED[record] = slices, RunCpu(record, slices, places), RunRpcs(record, slices, places)
-    slices, cpu, rpcs = _PREPARED[record]
+        _PREPARED[record] = (
+            slices,
+            RunCpu(record, slices, places),
+            RunRpcs(record, slices, places),
+            HelperWaits(record, slices),
+        )
+    slices, cpu, rpcs, waits = _PREPARED[record]
     shares = slices.shares(account.span)
     working = account.threads[account.threads["working"]]
     tiers = TierAccount(
@@ -60,6 +70,8 @@ def open_tier_account(account: Account, with_paths: bool = True) -> TierAccount:
         cpu=cpu.within(shares),
         protocols=rpcs.protocols,
         rpcs=rpcs.costs(shares, working.index, with_paths),
+        helper_waits=waits.within(shares),
+        is_withheld=rpcs.is_withheld,
         traffic=rpcs.traffic(shares),
         after_exit_ns=sum(
             ns for (_, path), ns in account.entries.items() if frames.AFTER_EXIT in path

@@ -46,6 +46,11 @@ class NamedChange(Change):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WaitChange(NamedChange):
+    threads: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class PathChange(Change):
     frames: Frames
 
@@ -68,7 +73,8 @@ class RpcChange:
 class TierLedger:
     """`tiers` and `parts` each add up to the ledger's buckets, and `wait` to its bucket `wait`.
 
-    `layers` and `helpers` are CPU time per unit of work, summed over threads and nodes.
+    `layers` and `helpers` are CPU time per unit of work, summed over threads and nodes, and
+    `helper_waits` is time asleep in the same terms.
     """
 
     protocols: tuple[str, ...]
@@ -78,6 +84,7 @@ class TierLedger:
     rpcs: list[RpcChange]
     layers: list[NamedChange]
     helpers: list[NamedChange]
+    helper_waits: list[WaitChange]
     base_jobs: list[JobRow]
     new_jobs: list[JobRow]
     notes: list[str]
@@ -142,7 +149,7 @@ def compare_tiers(matrix: Matrix) -> TierLedger | None:
         lambda a, key: a.cpu.roles[key].cpu_ns / a.work if key in a.cpu.roles else 0.0,
         many=True,
     )
-    is_split = all(account.parts for account in trials.accounts)
+    is_split = all(account.parts and not account.is_withheld for account in trials.accounts)
     notes = split_notes(trials.accounts)
     if is_split and len({any(a.traffic for a in side) for side in trials.sides}) > 1:
         is_split = False
@@ -161,6 +168,7 @@ def compare_tiers(matrix: Matrix) -> TierLedger | None:
         rpcs=_rpc_changes(trials),
         layers=_by_size(layers),
         helpers=_by_size(helpers),
+        helper_waits=_helper_waits(trials) if same_probes else [],
         base_jobs=job_rows(trials.sides[0]),
         new_jobs=job_rows(trials.sides[1]),
         notes=notes,
@@ -176,6 +184,21 @@ def _by_size(changes: dict[tuple[str, str], Change]) -> list[NamedChange]:
     rows = [
         NamedChange(name=name, tier=tier or None, **vars(change))
         for (name, tier), change in changes.items()
+    ]
+    return sorted(rows, key=lambda row: -(row.extra_ns or 0.0))
+
+
+def _helper_waits(trials: _Trials) -> list[WaitChange]:
+    if not all(any(account.helper_waits for account in side) for side in trials.sides):
+        return []  # as where one side was recorded before such waits had their stacks
+    changes = trials.changes(
+        trials.keys(lambda a: a.helper_waits),
+        lambda a, key: a.helper_waits.get(key, 0.0) / a.work,
+        many=True,
+    )
+    rows = [
+        WaitChange(name=name, threads=threads, tier=tier or None, **vars(change))
+        for (name, threads, tier), change in changes.items()
     ]
     return sorted(rows, key=lambda row: -(row.extra_ns or 0.0))
 

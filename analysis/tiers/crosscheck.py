@@ -1,44 +1,58 @@
 """Checks the probes' counts against the file system's own counters."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import Any
-
-import pyarrow.compute as pc
+from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.sides import RunRecord
 from kptiprof.analysis.text import listed
+from kptiprof.analysis.tiers.counters import Source, growth_by_node
 
-_LLITE, _MDC, _MDT = "llite/*/stats", "mdc/*/stats", "mdt/*/md_stats"
-_OST_IO = "ost/OSS/ost_io/stats"
-# A function, and the counters whose sum counts its calls.
-_CHECKS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "ll_file_read_iter": ((_LLITE,), ("read",)),
-    "ll_file_write_iter": ((_LLITE,), ("write",)),
-    "ll_file_open": ((_LLITE,), ("open",)),
-    "ll_file_release": ((_LLITE,), ("close",)),
-    "ll_getattr": ((_LLITE,), ("getattr",)),
-    "ll_mkdir": ((_LLITE,), ("mkdir",)),
-    "ll_rmdir": ((_LLITE,), ("rmdir",)),
-    "ll_unlink": ((_LLITE,), ("unlink",)),
-    "ll_rename": ((_LLITE,), ("rename",)),
-    "mdc_enqueue_base": ((_MDC,), ("ldlm_ibits_enqueue",)),
-    "mdc_close": ((_MDC,), ("mds_close",)),
-    "mdt_reint_open": ((_MDT,), ("open",)),
-    "mdt_close": ((_MDT,), ("close",)),
-    "mdt_reint_create": (("mds/MDS/*/stats",), ("mds_reint_create",)),
-    "tgt_brw_read": ((_OST_IO,), ("ost_read",)),
-    "tgt_brw_write": ((_OST_IO,), ("ost_write",)),
-    "tgt_request_handle": (("mds/*/stats", "ost/*/stats", "mgs/*/stats"), ("req_waittime",)),
-    "nfsd_dispatch": (("rpc/nfsd",), ("rpc",)),
+SENT_RPCS, SERVED_RPCS = "the RPCs sent", "the RPCs served"
+_LLITE, _MDC, _MDT = ("llite/*/stats",), ("mdc/*/stats",), ("mdt/*/md_stats",)
+_MDS, _OST_IO = ("mds/MDS/*/stats",), ("ost/OSS/ost_io/stats",)
+_BULK = (*_OST_IO, "mds/MDS/mdt_io/stats")  # the second for Data-on-MDT
+_REQUESTS = Source(("mds/*/stats", "ost/*/stats", "mgs/*/stats"), "req_waittime")
+# A function, and the counter that counts its calls.
+_EQUAL = {
+    "ll_file_read_iter": Source(_LLITE, "read"),
+    "ll_file_write_iter": Source(_LLITE, "write"),
+    "ll_file_open": Source(_LLITE, "open"),
+    "ll_file_release": Source(_LLITE, "close"),
+    "ll_getattr": Source(_LLITE, "getattr"),
+    "ll_mkdir": Source(_LLITE, "mkdir"),
+    "ll_rmdir": Source(_LLITE, "rmdir"),
+    "ll_unlink": Source(_LLITE, "unlink"),
+    "ll_rename": Source(_LLITE, "rename"),
+    "mdc_enqueue_base": Source(_MDC, "ldlm_ibits_enqueue"),
+    "mdc_close": Source(_MDC, "mds_close"),
+    "mdt_reint_open": Source(_MDT, "open"),
+    "mdt_close": Source(_MDT, "close"),
+    "mdt_reint_create": Source(_MDS, "mds_reint_create"),
+    "tgt_brw_read": Source(_BULK, "ost_read"),
+    "tgt_brw_write": Source(_BULK, "ost_write"),
+    "tgt_request_handle": _REQUESTS,
+    "nfsd_dispatch": Source(("rpc/nfsd",), "rpc"),
 }
-_COUNTER = re.compile(r"^(\w+) +(\d{1,18})\b", re.MULTILINE)
-_NID = re.compile(r"^(\S+@\w+)\s", re.MULTILINE)
+# These counters differ from the calls in number, but cannot move without any.
+_WITNESSED = {
+    "ll_fsync": Source(_LLITE, "fsync"),
+    "ptl_send_rpc": Source(_MDC, "req_waittime"),
+    "LNetPut": Source(_MDC, "req_waittime"),
+    "mdt_reint_unlink": Source(_MDS, "mds_reint_unlink"),
+    "ofd_commitrw": Source(_OST_IO, "ost_write"),
+    **dict.fromkeys(("osd_bufs_get", "osd_read_prep"), Source(_BULK, "ost_read")),
+    **dict.fromkeys(
+        ("osd_write_prep", "osd_write_commit", "osd_trans_start", "osd_trans_stop"),
+        Source(_BULK, "ost_write"),
+    ),
+    SENT_RPCS: Source(_MDC, "req_waittime"),
+    SERVED_RPCS: _REQUESTS,
+}
+_SOURCES = _EQUAL | _WITNESSED
 # The counters are not read at the very moment that the probes start and stop.
-_SLACK, _SLACK_SHARE = 4, 0.01
+SLACK, _SLACK_SHARE = 4, 0.01
 
 
 @dataclass(frozen=True)
@@ -52,87 +66,72 @@ class CounterCheck:
     agrees: bool
 
 
-def _readings(record: RunRecord, suffix: str) -> list[dict[str, Any]]:
-    rows = record.recording.rows_of_run("counters", record.index)
-    wanted = pc.ends_with(rows["source"].cast("string"), suffix)
-    return list(rows.filter(wanted).to_pylist())
+@dataclass(frozen=True)
+class Tally:
+    """What one probe and its counter saw on one node in one run."""
+
+    probe: str
+    node: int
+    probed: int
+    counted: int
 
 
-def local_nids(record: RunRecord) -> set[str]:
-    """Those of the nodes that ran the workload; empty if they could not be read."""
-    clients = set(record.pool.clients)
-    rows = (row for row in _readings(record, "/nis") if row["node"] in clients)
-    return {nid for row in rows for nid in _NID.findall(row["text"])}
+_TALLIES: WeakKeyDictionary[RunRecord, list[Tally]] = WeakKeyDictionary()
 
 
-def job_ids_are_off(record: RunRecord) -> bool:
-    clients = set(record.pool.clients)
-    rows = (row for row in _readings(record, "/jobid_var") if row["node"] in clients)
-    return any(row["text"].strip() == "disable" for row in rows)
+def tallies_of(record: RunRecord) -> list[Tally]:
+    if record not in _TALLIES:
+        _TALLIES[record] = list(_tallies(record))
+    return _TALLIES[record]
 
 
-def _growth(readings: list[dict[str, Any]]) -> dict[str, Counter[str] | None]:
-    """One node's, by file. None for one that came, went or was cleared during the run."""
-    read: dict[str, dict[str, Counter[str]]] = {}
-    for row in readings:
-        counts = Counter({name: int(n) for name, n in _COUNTER.findall(row["text"])})
-        read.setdefault(row["source"], {})[row["when"]] = counts
-    growth: dict[str, Counter[str] | None] = dict.fromkeys(read)
-    for source, texts in read.items():
-        before, after = texts.get("before"), texts.get("after")
-        if before is not None and after is not None and not _was_cleared(before, after):
-            growth[source] = after - before
-    return growth
+def _tallies(record: RunRecord) -> Iterator[Tally]:
+    growth = growth_by_node(record, {source.name for source in _SOURCES.values()})
+    if not growth:
+        return
+    hits = _sums(record, "functions", "function", "entries")
+    ends = {"client": SENT_RPCS, "server": SERVED_RPCS}
+    hits |= {(at, ends.get(end, "")): n for (at, end), n in _sums(record, "rpcs", "side").items()}
+    for capture in record.run.captures:
+        attached = {point.function for point in capture.points if point.mechanism}
+        if attached and "rpc-kprobes" not in capture.fallbacks:
+            attached |= {SENT_RPCS, SERVED_RPCS}
+        for probe in _SOURCES.keys() & attached if capture.node in growth else ():
+            if (counted := growth[capture.node].of(_SOURCES[probe])) is not None:
+                yield Tally(probe, capture.node, hits.get((capture.node, probe), 0), counted)
 
 
-def _was_cleared(before: Counter[str], after: Counter[str]) -> bool:
-    counted = {name for _, names in _CHECKS.values() for name in names}
-    return before["start_time"] != after["start_time"] or bool(counted & set(before - after))
+def _sums(record: RunRecord, table: str, key: str, of: str = "count") -> dict[tuple[int, str], int]:
+    rows = record.recording.rows_of_run(table, record.index)
+    sums = rows.group_by(["node", key]).aggregate([(of, "sum")]).to_pylist()
+    return {(row["node"], row[key]): row[f"{of}_sum"] for row in sums}
 
 
 def check_counters(records: Iterable[RunRecord]) -> list[CounterCheck]:
     probed: Counter[str] = Counter()
     counted: Counter[str] = Counter()
     slack: Counter[str] = Counter()
-    for record in records:
-        readings: dict[int, list[dict[str, Any]]] = {}
-        for row in _readings(record, ""):
-            readings.setdefault(row["node"], []).append(row)
-        if not readings:
-            continue
-        calls = record.recording.rows_of_run("functions", record.index)
-        calls = calls.group_by(["node", "function"]).aggregate([("entries", "sum")])
-        entries = {(row["node"], row["function"]): row["entries_sum"] for row in calls.to_pylist()}
-        for capture in record.run.captures:
-            growth = _growth(readings.get(capture.node, []))
-            for function in _CHECKS.keys() & {p.function for p in capture.points if p.mechanism}:
-                patterns, counters = _CHECKS[function]
-                files = [
-                    counts
-                    for source, counts in growth.items()
-                    if any(fnmatchcase(source, f"*/{pattern}") for pattern in patterns)
-                ]
-                if files and None not in files:
-                    counted[function] += sum(f[name] for f in files if f for name in counters)
-                    probed[function] += entries.get((capture.node, function), 0)
-                    slack[function] += _SLACK
+    for tally in (tally for record in records for tally in tallies_of(record)):
+        probed[tally.probe] += tally.probed
+        counted[tally.probe] += tally.counted
+        slack[tally.probe] += SLACK
     return [
         CounterCheck(
             function,
-            f"{'+'.join(patterns)} {'+'.join(counters)}",
+            str(source),
             probed[function],
             counted[function],
             abs(probed[function] - counted[function])
             <= slack[function] + _SLACK_SHARE * counted[function],
         )
-        for function, (patterns, counters) in _CHECKS.items()
+        for function, source in _EQUAL.items()
         if probed[function] or counted[function]
     ]
 
 
 def disagreements(checks: list[CounterCheck]) -> list[str]:
     def figures(fewer: bool) -> str:
-        wrong = [c for c in checks if not c.agrees and (c.probed < c.counted) == fewer]
+        wrong = [c for c in checks if c.probed and not c.agrees and (c.probed < c.counted) == fewer]
         return listed([f"{c.function} ({c.probed:,} against {c.counted:,})" for c in wrong])
 
     notes = []

@@ -1,7 +1,7 @@
 """The probed functions of a side: counts, times and callers."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from kptiprof.analysis.ledger.frames import Frames
 from kptiprof.analysis.ledger.spans import Span
 from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 from kptiprof.analysis.tiers.places import places_of
+from kptiprof.analysis.tiers.silence import SAMPLER, silent_probes
 from kptiprof.analysis.tiers.sums import run_table
 
 _FUNCTION = ["function", "module"]
@@ -39,15 +40,15 @@ class FunctionRow:
     module: str
     layer: str | None
     mechanism: str
-    count: float
-    returns: float
-    total_ns: float | None
-    self_ns: float | None
-    blocked_ns: float | None
-    p50_ns: float | None
-    p99_ns: float | None
-    latency: list[dict[str, float]]
-    calls: list[CallRow]
+    count: float | None = None  # None where its probe never fired, though it had cause to
+    returns: float | None = None
+    total_ns: float | None = None
+    self_ns: float | None = None
+    blocked_ns: float | None = None
+    p50_ns: float | None = None
+    p99_ns: float | None = None
+    latency: list[dict[str, float]] = field(default_factory=list)
+    calls: list[CallRow] = field(default_factory=list)
 
 
 def function_rows(spans: list[Span]) -> list[FunctionRow]:
@@ -90,7 +91,16 @@ def function_rows(spans: list[Span]) -> list[FunctionRow]:
                 calls=_call_rows(own, len(spans)),
             )
         )
-    return sorted(rows, key=lambda row: (-(row.total_ns or 0), -row.count, row.name))
+    if silent := {each.probe for each in silent_probes(s.record for s in spans)} - {SAMPLER}:
+        rows = [_withheld(row, row.name in silent) for row in rows]
+    return sorted(rows, key=lambda row: (-(row.total_ns or 0), -(row.count or 0), row.name))
+
+
+def _withheld(row: FunctionRow, is_silent: bool) -> FunctionRow:
+    """Any function's self time may hold that of a callee whose probe never fired."""
+    if not is_silent:
+        return replace(row, self_ns=None, calls=[replace(each, self_ns=None) for each in row.calls])
+    return FunctionRow(name=row.name, module=row.module, layer=row.layer, mechanism=row.mechanism)
 
 
 def _mean(column: pd.Series, spans: list[Span]) -> float:

@@ -3,7 +3,8 @@
 from kptiprof.analysis.losses import FALLBACKS
 from kptiprof.analysis.sides import RunRecord
 from kptiprof.analysis.text import capitalised
-from kptiprof.analysis.tiers.crosscheck import check_counters, disagreements, job_ids_are_off
+from kptiprof.analysis.tiers.counters import job_ids_are_off
+from kptiprof.analysis.tiers.crosscheck import check_counters, disagreements
 from kptiprof.analysis.tiers.places import WORKLOAD
 
 _SERIOUS_FALLBACKS = ("rpc-kprobes", "rpc-types", "rpc-hooks", "fexit-stacks", "turns")

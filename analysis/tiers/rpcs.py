@@ -11,8 +11,8 @@ import pandas as pd
 from kptiprof.analysis.ledger.frames import Frames
 from kptiprof.analysis.sides import RunRecord
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.analysis.tiers import names
-from kptiprof.analysis.tiers.crosscheck import local_nids
+from kptiprof.analysis.tiers import names, silence
+from kptiprof.analysis.tiers.counters import local_nids
 from kptiprof.analysis.tiers.places import WORKLOAD, Places
 from kptiprof.analysis.tiers.sums import Group, Slices, Sums, grouped, run_table, total
 
@@ -64,7 +64,12 @@ class RunRpcs:
 
     def __init__(self, record: RunRecord, slices: Slices, places: Places) -> None:
         self._places = places
-        rows = self._named(run_table(record, "rpcs"))
+        lacking = silence.withheld([record])
+        self.is_withheld = bool(lacking & {silence.RPCS, silence.SERVERS})
+        rows = run_table(record, "rpcs")
+        if self.is_withheld:
+            rows = rows[(rows["side"] == "client") & (silence.RPCS not in lacking)]
+        rows = self._named(rows)
         self.protocols = tuple(sorted(set(rows["protocol"])))
         threads = run_table(record, "threads")
         self._has_workload = bool((threads["kind"] == WORKLOAD).any())

@@ -43,6 +43,7 @@ class TierBreakdown:
     rpcs: list[Row]
     layers: list[Row]
     helpers: list[Row]
+    helper_waits: list[Row]
     jobs: list[JobRow]
     notes: list[str]
 
@@ -85,7 +86,8 @@ def split_notes(accounts: Sequence[TierAccount]) -> list[str]:
     if waited_ns < _WORTH_SPLITTING * sum(sum(account.parts.values()) for account in accounts):
         return []
     notes = []
-    if tiers := [tier for tier, ns in unsplit.items() if ns > _WORTH_A_NOTE * waited_ns]:
+    tiers = [tier for tier, ns in unsplit.items() if ns > _WORTH_A_NOTE * waited_ns]
+    if tiers and not any(account.is_withheld for account in accounts):
         notes.append(
             f"Round trips to the {listed([names.tier_title(tier) for tier in tiers])} tier cannot "
             "all be split into network, queue and handling: their server was not recorded, or its "
@@ -141,6 +143,18 @@ def _helper_row(accounts: list[TierAccount], role: str, tier: str) -> Row:
     }
 
 
+def _wait_rows(accounts: list[TierAccount]) -> list[Row]:
+    return [
+        {
+            "name": key[0],
+            "threads": key[1],
+            "tier": key[2] or None,
+            "ns": fmean(each.helper_waits.get(key, 0.0) / each.work for each in accounts),
+        }
+        for key in sorted({key for each in accounts for key in each.helper_waits})
+    ]
+
+
 def break_down_tiers(ledger_accounts: Sequence[Account]) -> TierBreakdown | None:
     accounts = [open_tier_account(account) for account in ledger_accounts if has_tiers(account)]
     if not accounts:
@@ -170,6 +184,7 @@ def break_down_tiers(ledger_accounts: Sequence[Account]) -> TierBreakdown | None
         rpcs=sorted(rpcs, key=lambda row: (-(row["wait_ns"] or 0.0), -row["count"])),
         layers=sorted(layers, key=lambda row: -row["cpu_ns"]),
         helpers=sorted(helpers, key=lambda row: -row["cpu_ns"]),
+        helper_waits=sorted(_wait_rows(accounts), key=lambda row: -row["ns"]),
         jobs=job_rows(accounts),
         notes=split_notes(accounts),
     )

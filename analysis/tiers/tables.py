@@ -30,6 +30,7 @@ def ledger_tables(ledger: TierLedger) -> Iterator[Table]:
     yield "server_paths", f"tier name frames {CHANGE}", paths
     yield "layers", f"name tier {CHANGE}", list(map(vars, ledger.layers))
     yield "helpers", f"name tier {CHANGE}", list(map(vars, ledger.helpers))
+    yield "helper_waits", f"name threads tier {CHANGE}", list(map(vars, ledger.helper_waits))
     sides = (("base", ledger.base_jobs), ("new", ledger.new_jobs))
     yield "jobs", f"side {_JOB}", [vars(job) | {"side": s} for s, jobs in sides for job in jobs]
 
@@ -42,6 +43,7 @@ def breakdown_tables(tiers: TierBreakdown) -> Iterator[Table]:
     yield "server_paths", "tier name frames self_ns", paths
     yield "layers", "name tier cpu_ns", tiers.layers
     yield "helpers", "name tier threads cpu_ns runnable_ns wakeups", tiers.helpers
+    yield "helper_waits", "name threads tier ns", tiers.helper_waits
     yield "jobs", _JOB, list(map(vars, tiers.jobs))
 
 

@@ -35,13 +35,13 @@ def explaining_tier(ledger: TierLedger | None, lost: bool) -> tuple[str | None, 
     if part.name == names.UNSPLIT:
         subject = f"The round trip to the {title}"
     text = f"{subject} accounts for {share_text(share)} of the change"
-    return tier.name, f"{text}{_detail(ledger.rpcs, part, sign)}."
+    return tier.name, f"{text}{_detail(ledger, part, sign)}."
 
 
-def _detail(rpcs: list[RpcChange], part: NamedChange, sign: int) -> str:
+def _detail(ledger: TierLedger, part: NamedChange, sign: int) -> str:
     figure = "storage" if part.tier == names.BACKING_STORE else _PER_RPC[part.name]
     shared = part.tier in (names.NETWORK, names.BACKING_STORE)
-    own = [rpc for rpc in rpcs if shared or rpc.tier == part.tier]
+    own = [rpc for rpc in ledger.rpcs if shared or rpc.tier == part.tier]
     rpc = max(own, key=lambda rpc: (rpc.wait.extra_ns or 0.0) * sign, default=None)
     if rpc is None:
         return ""
@@ -57,7 +57,16 @@ def _detail(rpcs: list[RpcChange], part: NamedChange, sign: int) -> str:
     path = max(rpc.paths, key=lambda path: _signed(path, sign), default=None)
     if figure in ("handling", "storage") and path and _signed(path, sign) > _EXPLAINS * each_ns:
         text += f", mostly in {path.frames[-1]}"
+    if figure in ("handling", "storage"):
+        text += _waited_for(ledger, rpc, each_ns, sign)
     return text
+
+
+def _waited_for(ledger: TierLedger, rpc: RpcChange, each_ns: float, sign: int) -> str:
+    """The wait of that RPC's server that grew by about as much as the RPCs did."""
+    own = [wait for wait in ledger.helper_waits if wait.tier == rpc.tier]
+    fitting = [w for w in own if _signed(w, sign) > _EXPLAINS * each_ns * rpc.new_per_unit]
+    return f", waiting for {fitting[0].name}" if len(fitting) == 1 else ""
 
 
 def without_a_benchmark(ledger: TierLedger | None) -> str:

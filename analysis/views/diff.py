@@ -66,7 +66,7 @@ def print_diff(
             print_tier_changes(console, ledger.by_tier, ledger.unit)
         print_spreads(console, {"base": ledger.base_spread, "new": ledger.new_spread}, ledger.name)
     print_event_changes(console, comparison.events)
-    print_notes(console, comparison.notes)
+    print_notes(console, [note for note in comparison.notes if note not in comparison.verdict.text])
 
 
 def _print_throughput(console: Console, comparison: Comparison, of_average: bool) -> None:
@@ -211,7 +211,7 @@ def _print_paths(console: Console, ledger: PhaseLedger, most: int, loss: PhaseLo
     used = sum(max(map(len, column)) + 2 for column in zip(titles, *rows, strict=True))
     table = make_table(">extra", ">95% interval", "", ">points", "bucket", "path")
     for path, cells in zip(moved, rows, strict=False):
-        text = short_path(path.frames, console.width - used - 1)
+        text = short_path(path.frames, console.width - used - 1, path.waits_for)
         add_row(table, *cells, text, style=noise_style(path.significant))
     console.print(table)
     print_path_key(console, moved[:most])

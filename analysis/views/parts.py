@@ -30,8 +30,10 @@ def noise_style(significant: bool | None) -> str:
     return "dim" if significant is False else ""
 
 
-def short_path(frames: Sequence[str], width: int) -> str:
+def short_path(frames: Sequence[str], width: int, waits_for: str | None = None) -> str:
     """Keeps the syscall and as many of the innermost frames as fit."""
+    if waits_for:
+        return f"{short_path(frames, width - len(waits_for) - 7)} (for {waits_for})"
     if len(_STEP.join(frames)) <= width or len(frames) <= 2:
         return _STEP.join(frames)
     for skipped in range(len(frames) - 2):

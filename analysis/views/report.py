@@ -13,6 +13,7 @@ from kptiprof.analysis.sides import RunRecord, Side
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain, print_notes
 from kptiprof.analysis.text import duration, first_few, quantity
 from kptiprof.analysis.throughput import metrics_of
+from kptiprof.analysis.tiers.silence import silence_warning
 from kptiprof.analysis.views.events import print_event_counts
 from kptiprof.analysis.views.nodes import print_nodes, print_spreads
 from kptiprof.analysis.views.parts import TimeScale, count_text, describe_runs, short_path
@@ -28,6 +29,8 @@ _NATIVE_ABIS = ("x86_64", "arm64")
 def print_report(console: Console, overview: Overview, rows: int, phase: str = WHOLE_RUN) -> None:
     side = overview.side
     _print_header(console, side)
+    if warning := silence_warning(side):
+        console.print(plain(warning, "bold red"))
     print_nodes(console, describe_nodes(side))
     _print_runs(console, side.runs)
     print_phase_rows(console, overview.phases)
@@ -43,7 +46,7 @@ def print_report(console: Console, overview: Overview, rows: int, phase: str = W
     _print_processes(console, overview)
     if overview.phases:
         print_event_counts(console, overview.event_counts, overview.phases[0].unit)
-    print_notes(console, overview.notes)
+    print_notes(console, [note for note in overview.notes if note != warning])
     print_notes(console, describe_fallbacks(record.run for record in side.runs), "Fallbacks")
 
 
@@ -102,7 +105,7 @@ def _print_breakdown(console: Console, breakdown: Breakdown, rows: int) -> None:
     console.print(plain(", ".join(shares)))
     table = make_table(f">{scale.unit}", "bucket", "path")
     for path in breakdown.paths[:rows]:
-        text = short_path(path["frames"], console.width - 28)
+        text = short_path(path["frames"], console.width - 28, path["waits_for"])
         add_row(table, scale(path["ns"]), path["bucket"], text)
     console.print(table)
 

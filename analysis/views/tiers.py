@@ -1,5 +1,7 @@
 """The tables of tiers, RPCs, layers, helper threads and functions, on a terminal."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 from kptiprof.analysis.terminal import add_row, heading, make_table, plain
@@ -17,6 +19,7 @@ _MOST_ROWS = 6
 _MOST_PATHS = 3
 _MOST_JOBS = 3
 _NEGLIGIBLE = 0.002  # of the time per unit
+_ASLEEP = "What servers and helpers waited for, over all threads"
 _RPC_COLUMNS = ("round_trip", "client", "network", "queue", "handling")
 _RPC_TITLES = [f">{name.replace('_', ' ')}" for name in _RPC_COLUMNS]
 _CHANGE_TITLES = (">base", ">new", ">extra", ">95% interval", "")
@@ -59,7 +62,7 @@ def _size_ns(change: Change) -> float:
     return max(change.base_ns or 0.0, change.new_ns or 0.0)
 
 
-def _scale_for(changes: list[NamedChange]) -> TimeScale:
+def _scale_for(changes: Sequence[NamedChange]) -> TimeScale:
     return TimeScale(max(map(_size_ns, changes)))
 
 
@@ -72,6 +75,8 @@ def print_tier_changes(console: Console, ledger: TierLedger, unit: str) -> None:
     for title, rows in (("layer", ledger.layers), ("helper threads", ledger.helpers)):
         if rows:
             _print_cpu_changes(console, title, rows, ledger.protocols, unit)
+    if ledger.helper_waits:
+        _print_wait_changes(console, ledger, unit)
 
 
 def _print_tiers(console: Console, ledger: TierLedger, unit: str) -> None:
@@ -161,6 +166,16 @@ def _print_cpu_changes(
     console.print(table)
 
 
+def _print_wait_changes(console: Console, ledger: TierLedger, unit: str) -> None:
+    scale = _scale_for(ledger.helper_waits)
+    heading(console, f"{_ASLEEP}: {scale.unit} per {unit}")
+    table = make_table("threads", "waiting for", *_CHANGE_TITLES)
+    for row in sorted(ledger.helper_waits, key=lambda row: -abs(row.extra_ns or 0.0))[:_MOST_ROWS]:
+        cells = _change_cells(row, scale)
+        add_row(table, row.threads, row.name, *cells, style=noise_style(row.significant))
+    console.print(table)
+
+
 def print_tier_breakdown(console: Console, tiers: TierBreakdown, unit: str, rows: int) -> None:
     if tiers.parts:
         scale = TimeScale(sum(part["ns"] for part in tiers.parts))
@@ -175,6 +190,12 @@ def print_tier_breakdown(console: Console, tiers: TierBreakdown, unit: str, rows
     _remarks(console, tiers.notes)
     if tiers.helpers:
         _print_helpers(console, tiers, unit, rows)
+    if tiers.helper_waits:
+        heading(console, f"{_ASLEEP}, per {unit}")
+        table = make_table("threads", "waiting for", ">time")
+        for wait in tiers.helper_waits[:rows]:
+            add_row(table, wait["threads"], wait["name"], duration(wait["ns"]))
+        console.print(table)
 
 
 def _print_rpcs(console: Console, tiers: TierBreakdown, rows: int) -> None:
@@ -228,7 +249,9 @@ def print_functions(
     called = [function for function in functions if function.count]
     if not functions:
         return
-    heading(console, f"Functions: {len(called)} of {len(functions)} probed were called")
+    silent = sum(function.count is None for function in functions)
+    title = f"Functions: {len(called)} of {len(functions)} probed were called"
+    heading(console, title + f"; {silent} more are withheld" * bool(silent))
     table = make_table(
         "function", "layer", ">calls", ">time", ">self", ">median", ">99%", "mostly in"
     )
@@ -240,7 +263,7 @@ def print_functions(
             table,
             each.name,
             each.layer or each.module,
-            count_text(each.count),
+            count_text(each.count or 0),
             *map(_time, (each.total_ns, each.self_ns, each.p50_ns, each.p99_ns)),
             max(roles, key=roles.__getitem__, default=""),
         )

@@ -56,7 +56,8 @@ def test_every_function_of_a_real_lustre_has_a_layer():
 def test_the_default_lustre_set_is_lean_and_can_be_cross_checked():
     default = {point.function for point in LUSTRE.select()}
     assert default >= COUNTED_BY_LUSTRE
-    assert len(default) <= 30
+    assert sum(not name.startswith("osd_") for name in default) <= 26
+    assert sum(point.module == "osd_zfs" for point in LUSTRE.select()) <= 8
     assert not any(point.optional for point in LUSTRE.select())
 
 
@@ -73,7 +74,7 @@ def test_sets_nest_and_roles_narrow_them():
     assert set(LUSTRE.select()) < set(LUSTRE.select("full")) < set(LUSTRE.select("per-page"))
     on_mds = {point.function for point in LUSTRE.select(roles=["mds"])}
     assert {"mdt_close", "tgt_request_handle"} <= on_mds
-    assert on_mds.isdisjoint({"ll_mkdir", "tgt_brw_write"})
+    assert on_mds.isdisjoint({"ll_mkdir", "ofd_commitrw"})
 
 
 @pytest.mark.parametrize(
@@ -172,3 +173,28 @@ def test_missing_packs_are_explained(tmp_path):
         load_catalog([tmp_path / "none.toml"])
     with pytest.raises(PackError, match="Choose from gpfs, lustre, nfs, vfs, zfs"):
         CATALOG.pack("none")
+
+
+@pytest.mark.parametrize("osd", ["osd_ldiskfs", "osd_zfs"])
+@pytest.mark.parametrize("role", ["mds", "oss"])
+def test_every_way_to_wait_for_storage_is_probed_by_default_on_both_servers(osd, role):
+    points = LUSTRE.select(roles=[role])
+    waits = {"osd_bufs_get", "osd_read_prep", "osd_trans_stop", "osd_object_sync", "osd_sync"}
+    assert waits <= {point.function for point in points if point.module == osd}
+    assert {"tgt_brw_read", "tgt_brw_write"} <= {point.function for point in points}
+
+
+@pytest.mark.parametrize(
+    ("path", "networks", "name"),
+    [
+        ("osd_trans_stop", (), "a disk write"),
+        ("osd_trans_stop mutex_lock", (), None),
+        ("osd_trans_stop jbd2_journal_stop jbd2_log_wait_commit", (), "a journal commit"),
+        ("osd_object_sync txg_wait_synced cv_wait_common", (), "a ZFS transaction group"),
+        ("tgt_brw_write target_bulk_io", {"o2ib"}, "an RDMA completion"),
+        ("tgt_brw_write target_bulk_io", {"o2ib", "tcp"}, "a bulk transfer"),
+        ("tgt_brw_write target_bulk_io", (), "a bulk transfer"),
+    ],
+)
+def test_waits_are_named_by_their_innermost_known_frame(path, networks, name):
+    assert CATALOG.wait_of(path.split(), networks) == name
