@@ -96,15 +96,15 @@ _SWITCH = _Names(
     r"__schedule|schedule_tail|finish_task_switch|context_switch|__switch_to\w*|cpu_switch_to"
 )
 _INTERRUPT = _Names(
-    r"asm_(exc|sysvec)_\w+|(asm_)?(common|spurious)_interrupt|(async_)?page_fault",
+    r"asm_((xenpv_)?exc|sysvec)_\w+|(asm_)?(common|spurious)_interrupt|(async_)?page_fault",
     r"(smp_)?(apic_timer|reschedule|call_function\w*|irq_work)_interrupt|ret_from_intr",
     r"(error|paranoid)_(entry|return|exit)|swapgs_restore_regs_and_return_to_usermode",
     r"common_interrupt_return|native_irq_return_iret|irq_entries_start|sync_regs",
     r"(exc|(fred_)?sysvec)_\w+|irqentry_(nmi_)?(enter|exit)\w*|spurious_entries_start",
     r"asm_fred_entry(point_kernel|_from_kvm)|(__)?fred_entry_from_(kernel|kvm)",
-    r"fred_(extint|hwexc|swexc|intx|exc_\w+)|restore_regs_and_return_to_kernel",
+    r"fred_(extint|hwexc|swexc|intx|bad_type|handle_spurious_interrupt|exc_\w+)|restore_regs_and_return_to_kernel",
     r"(first|(end_)?repeat|nested)_nmi(_out)?|nmi(_(no_fsgsbase|restore|swapgs))?",
-    r"native_(iret|irq_return_ldt)|xen_error_entry|__irqentry_text_(start|end)",
+    r"native_(iret|irq_return_ldt)|xen_(error_entry|failsafe_callback)|__irqentry_text_(start|end)",
     # Before Linux 5.8, as in RHEL 8, these have no prefix.
     r"interrupt_entry|retint_(user|kernel)|common_spurious|(x86_platform|kvm_posted_intr\w*)_ipi",
     r"(deferred_error|error|irq_move_cleanup|reboot|thermal|threshold)_interrupt",

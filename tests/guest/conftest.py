@@ -4,33 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.tracer.guests import (
-    Guest,
-    GuestUnavailable,
-    check_guest,
-    fetched_kernel,
-    run_in_guest,
-)
-from tests.support import require
+from kptiprof.tracer.guests import Guest, run_in_guest
+from tests.guest.kernels import kernel_for
 
 
 @pytest.fixture
-def guest_kernel():
-    """The image of a kernel series, once it is known that this machine can boot it."""
-
-    def find(series="6.1"):
-        kernel = fetched_kernel(series)
-        try:
-            check_guest(Guest(kernel))
-        except GuestUnavailable as error:
-            require(False, str(error))
-        return kernel
-
-    return find
-
-
-@pytest.fixture
-def in_guest(guest_kernel, tmp_path):
+def in_guest(tmp_path):
     """Runs a bash script (a string) or an argv as root in a new guest; returns a GuestResult.
 
     It starts in `tmp_path`, which is writable, with this Python's programs first on its PATH.
@@ -47,7 +26,7 @@ def in_guest(guest_kernel, tmp_path):
         fields.setdefault("timeout_s", 300)
         fields["writable"] = (tmp_path, *fields.get("writable", ()))
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        guest = Guest(guest_kernel(series), tuple(parameters), **fields)
+        guest = Guest(kernel_for(series), tuple(parameters), **fields)
         return run_in_guest(guest, command, tmp_path, {"PATH": path, **(env or {})})
 
     return run

@@ -11,7 +11,7 @@ record() {
 crowd="perl $(dirname "$0")/crowd.pl /mnt/nfs/\$\$ 10"
 
 if [[ $2 == old ]]; then
-    record turns --without shared-events --probes none --probe nfs:nfs_mkdir --probe vfs_mkdir \
+    record joined --without shared-events --probes none --probe nfs:nfs_mkdir --probe vfs_mkdir \
         -- sh -c "$crowd; for i in 1 2 3 4; do mkdir \$(seq -f \"/mnt/nfs/\$i-%g\" 100); done"
     cat $events >events-at-end
     exit

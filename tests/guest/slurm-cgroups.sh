@@ -17,11 +17,12 @@ trace_a_job() {
     mkfifo /run/requests
     SLURM_JOB_ID=$(salloc --no-shell 2>&1 | awk '/Granted/ { print $NF }')
     export SLURM_JOB_ID
-    srun --overlap --mpi=none "$collector" --job-of 0 --watch-stdin --frequency 97 \
-        </run/requests >"$1.capture" &
+    srun --overlap --mpi=none sh -c 'sudo "$@"; exit' sh \
+        "$collector" --job-of 0 --watch-stdin --frequency 97 </run/requests >"$1.capture" &
     local tracer=$!
     exec 3>/run/requests
     until grep -q '"ready"' "$1.capture"; do kill -0 $tracer && sleep 0.2; done
+    cat /sys/fs/cgroup/session.scope/cgroup.procs >"$1.moved" || true
     "$workload" null --ops 500
     srun --overlap --mpi=none "$workload" null --ops 1000 3>&-
     exec 3>&-
@@ -47,7 +48,13 @@ try_as_alice >ungranted.capture
 chown alice /etc/kptiprof/trace-everything
 try_as_alice >granted.capture
 
-mkdir /sys/fs/cgroup/system.slice
+# As pam_systemd does, this moves sudo out of the job and into a session.
+mkdir /sys/fs/cgroup/{system.slice,session.scope}
+cat >/etc/pam.d/sudo <<'END'
+account required pam_permit.so
+session optional pam_exec.so quiet seteuid /bin/sh -c [echo $PPID >/sys/fs/cgroup/session.scope/cgroup.procs]
+session required pam_permit.so
+END
 echo "+cpuset +cpu +memory" | tee /sys/fs/cgroup/{,system.slice/}cgroup.subtree_control
 trace_a_job v2 IgnoreSystemd=yes
 mount -t tmpfs cgroups /sys/fs/cgroup

@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from tests.guest.kernels import SUPPLIED, kernel_for
 from tests.guest.test_mitigations import ACCELERATOR
 from tests.planted import check_planted_cause, counts_of, stat_command
 from tests.support import require
@@ -46,7 +49,10 @@ def prepare_headers(kernel, folder):
     subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(folder)}, check=True)
 
 
-def test_perf_finds_kpti_and_bcc_stands_in_without_btf(cli, in_guest, guest_kernel, tmp_path):
+def test_perf_finds_kpti_and_bcc_stands_in_without_btf(cli, in_guest, tmp_path):
+    if SUPPLIED:
+        pytest.skip("perf, BCC and the kernel's headers are Debian's")
+
     def boot(pti, *steps):
         null = ["--frequency", "251", "kptiprof-workload", "null", "--ops", str(NULL_CALLS)]
         steps = [ONLY_HEADERS, record(f"perf-{pti}", "--backend", "perf", *null), *steps]
@@ -65,7 +71,7 @@ def test_perf_finds_kpti_and_bcc_stands_in_without_btf(cli, in_guest, guest_kern
         assert cli("import", tmp_path / name, "-o", tmp_path / f"{name}.kprof").status == 0
         return tmp_path / f"{name}.kprof"
 
-    prepare_headers(guest_kernel(), tmp_path)
+    prepare_headers(kernel_for(), tmp_path)
     fast, slow = (stat_command(slow, STAT_CALLS) for slow in (False, True))
     probe = ["--probe", "vmlinux:vfs_fstatat"]
     said = boot(

@@ -14,14 +14,12 @@ from kptiprof.tracer.bundled import COLLECTOR, bundled
 from kptiprof.tracer.captures import TableBuilder
 from kptiprof.tracer.guests import (
     Guest,
-    GuestUnavailable,
-    check_guest,
-    fetched_kernel,
     run_in_guest,
 )
 from kptiprof.tracer.packing import pack
 from kptiprof.tracer.spool import Spool
-from tests.support import ROOT, most_callers_inside, require
+from tests.guest.kernels import SUPPLIED, kernel_for
+from tests.support import ROOT, most_callers_inside
 
 HERE = Path(__file__).parent
 CROWD = 1 + 32 * 11
@@ -29,16 +27,12 @@ CROWD = 1 + 32 * 11
 
 def boot(series, part, folder):
     guest = Guest(
-        fetched_kernel(series),
+        kernel_for(series),
         ("mitigations=off",),  # several times faster under emulation
         accelerator=os.environ.get("KPTIPROF_ACCEL") or "tcg",
         setup=HERE / "nfs-up.sh",
         writable=(folder,),
     )
-    try:
-        check_guest(guest)
-    except GuestUnavailable as error:
-        require(False, str(error))
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(), "/usr/sbin"])
     command = ["bash", str(HERE / "function-probes.sh"), str(bundled(COLLECTOR)), part]
     result = run_in_guest(guest, command, folder, {"PATH": path})
@@ -56,6 +50,8 @@ def made(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def made_on_5_10(tmp_path_factory):
+    if SUPPLIED:
+        pytest.skip("test_vendor_kernel.py covers that on the supplied kernel")
     return boot("5.10", "old", tmp_path_factory.mktemp("old-probes"))
 
 
@@ -197,13 +193,12 @@ def test_returns_past_the_limit_are_counted_as_lost(made):
     assert calls["stack"].nunique() == 1  # a lost return leaves no false caller behind
 
 
-def test_where_return_probes_cut_stacks_they_take_turns_with_sampling(made_on_5_10, made):
-    folder = made_on_5_10 / "turns"
-    assert "turns" in capture(folder).fallbacks
-    assert "turns" not in capture(made / "crowd").fallbacks
+def test_where_return_probes_cut_stacks_their_callers_are_joined_on(made_on_5_10, made):
+    folder = made_on_5_10 / "joined"
+    assert "joined-stacks" in capture(folder).fallbacks
+    assert "joined-stacks" not in capture(made / "crowd").fallbacks
     mkdir = functions(folder)["nfs_mkdir"]
-    assert mkdir.count == CROWD + 400
-    assert 0 < mkdir.returns < mkdir.count
+    assert mkdir.count == mkdir.returns == CROWD + 400
     inside = {
         path: ns
         for (_, path), ns in survey(side(folder)).accounts[0].entries.items()
@@ -214,7 +209,7 @@ def test_where_return_probes_cut_stacks_they_take_turns_with_sampling(made_on_5_
 
 
 def test_a_module_without_btf_gets_kprobes_and_the_kernel_fentry(made_on_5_10):
-    found = functions(made_on_5_10 / "turns")
+    found = functions(made_on_5_10 / "joined")
     assert (found["nfs_mkdir"].mechanism, found["vfs_mkdir"].mechanism) == ("kprobe", "fentry")
     assert ("vfs_mkdir", "nfs_mkdir") in {call.frames for call in found["nfs_mkdir"].calls}
     assert (made_on_5_10 / "events-at-end").read_text() == ""

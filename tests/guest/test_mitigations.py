@@ -14,6 +14,7 @@ from kptiprof.tracer.runs import Plan
 from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ, record_in_guest
 from kptiprof.tracer.sweep.states import make_state
 from kptiprof.tracer.tracing import TraceOptions
+from tests.guest.kernels import SUPPLIED, kernel_for, needs_version, version_of
 from tests.retpolines import check_thunks
 
 # Emulated, so that every machine has the same CPU and mitigations.
@@ -30,7 +31,7 @@ def record(kernel, preset, command, path, frequency_hz=EMULATED_FREQUENCY_HZ):
 
 def check_recording(cli, path, series, syscall, calls):
     report = cli("report", path, "--json").json
-    assert report["state"]["kernel"].startswith(f"{series}.")
+    assert report["state"]["kernel"].startswith("{}.{}.".format(*version_of(series)))
     assert {row["name"]: row["count"] for row in report["syscalls"]}[syscall] == calls
     assert not report["lost"]["samples"] + report["lost"]["stacks"]
     recording = read_recording(path)
@@ -44,18 +45,18 @@ def check_recording(cli, path, series, syscall, calls):
     assert sampled >= 5
 
 
-@pytest.mark.parametrize("series", ["5.10", "6.12"])
-def test_recording_under_the_pti_preset(cli, guest_kernel, tmp_path, series):
+@pytest.mark.parametrize("series", ["6.12"] if SUPPLIED else ["5.10", "6.12"])
+def test_recording_under_the_pti_preset(cli, tmp_path, series):
     command = ["kptiprof-workload", "read", "--ops", str(CALLS), "--path", "/dev/shm"]
-    path = record(guest_kernel(series), "pti", command, tmp_path / "run.kprof")
+    path = record(kernel_for(series), "pti", command, tmp_path / "run.kprof")
     check_recording(cli, path, series, "pread64", CALLS)
     assert [each["key"] for each in cli("estimate", path, "--json").json["mechanisms"]] == ["pti"]
 
 
-def test_a_sweep_names_kpti_with_entry_exit_first(cli, guest_kernel, tmp_path):
+def test_a_sweep_names_kpti_with_entry_exit_first(cli, tmp_path):
     (tmp_path / "setup.sh").write_text("touch /run/set-up\n")
     sweep = [sys.executable, "-m", "kptiprof.cli.main", "sweep", "--json", "-o", "sweep", "-q"]
-    sweep += ["--vm", guest_kernel("6.1"), "--vm-setup", "setup.sh", "--prepare", "ls /run/set-up"]
+    sweep += ["--vm", kernel_for("6.1"), "--vm-setup", "setup.sh", "--prepare", "ls /run/set-up"]
     sweep += ["--states", "off,pti", "--rounds", "1", "--repeat", "5", "--"]
     sweep += ["kptiprof-workload", "null", "--ops", str(3 * CALLS)]
     environment = os.environ | {"KPTIPROF_ACCEL": ACCELERATOR}
@@ -71,12 +72,28 @@ def test_a_sweep_names_kpti_with_entry_exit_first(cli, guest_kernel, tmp_path):
     assert 0 < bounds["lower_ns"] <= pti["extra_ns"] <= bounds["upper_ns"]
 
 
-def test_thunks_show_only_under_retpolines(guest_kernel, tmp_path):
+def test_thunks_show_only_under_retpolines(tmp_path):
     """They take about 1% of the time, so this needs many samples."""
     command = ["kptiprof-workload", "read", "--seconds", "4", "--path", "/dev/shm"]
     check_thunks(
         *(
-            record(guest_kernel("6.1"), preset, command, tmp_path / f"{preset}.kprof", 997)
+            record(kernel_for("6.1"), preset, command, tmp_path / f"{preset}.kprof", 997)
             for preset in ("off", "retpoline")
         )
     )
+
+
+def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(cli, tmp_path):
+    """Its code lies in the padding before each function, and needs a Skylake."""
+    needs_version((5, 14), "call depth tracking")
+    parameters = ("pti=off", "spectre_v2=retpoline,generic", "retbleed=stuff")
+    guest = Guest(kernel_for("6.12"), parameters, ACCELERATOR, "Skylake-Client", cpus=1)
+    command = ("kptiprof-workload", "read", "--seconds", "3", "--path", "/dev/shm")
+    plan = Plan(command, quiet=True, trace=TraceOptions(499))
+    record_in_guest(guest, plan, 0, path := tmp_path / "stuff.kprof")
+    stacks = read_recording(path).table("stacks")["frames"].to_pylist()
+    assert sum(stack[-1].startswith("__pfx_") for stack in stacks if stack) > 10
+    whole = cli("report", path, "--json").json["phases"][0]
+    assert {each["name"]: each["ns"] for each in whole["buckets"]}["thunks"] > whole[
+        "total_ns"
+    ] / 10

@@ -18,6 +18,7 @@ def test_only_the_jobs_cgroup_is_followed_and_the_rest_needs_a_grant(in_guest, t
     assert result.status == 0, result.stderr
     assert '["error","rights"' in (tmp_path / "ungranted.capture").read_text()
     assert '["ready"' in (tmp_path / "granted.capture").read_text()
+    assert (tmp_path / "v2.moved").read_text().split()
     for version in ("v1", "v2"):
         builder = TableBuilder()
         lines = (tmp_path / f"{version}.capture").read_bytes().splitlines()

@@ -7,10 +7,11 @@ import pytest
 
 from kptiprof.analysis.state import run_state
 from kptiprof.cli.main import main
-from kptiprof.tracer.guests import Guest, GuestUnavailable, check_guest, fetched_kernel
+from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import read_recording, write_recording
 from kptiprof.tracer.spool import Spool
+from tests.guest.kernels import kernel_for
 from tests.guest.pair import run_pair
 from tests.hosts import missing
 from tests.support import calls_by_node, require
@@ -49,13 +50,9 @@ def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pair")
     accelerator = os.environ.get("KPTIPROF_ACCEL") or "tcg"
     client, server = (
-        Guest(fetched_kernel("6.1"), parameters, accelerator, cpus=1, memory_mib=1024)
+        Guest(kernel_for(), parameters, accelerator, cpus=1, memory_mib=1024)
         for parameters in [("mitigations=off",), ("pti=on", "spectre_v2=off")]
     )
-    try:
-        check_guest(client)
-    except GuestUnavailable as error:
-        require(False, str(error))
     require(not missing(["sshd"]), "sshd is not installed")
     assert main(["install-collector", "--kit", str(folder / "kit"), "--probes", "nfs"]) == 0
     run_pair(client, server, CLIENT, SERVER, folder)
