@@ -12,9 +12,9 @@ import time
 from collections import defaultdict
 from statistics import median
 
-from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.runs import Plan, run_once
-from kptiprof.tracer.tracing import TraceOptions
+from kptiprof.tracer.backends.collector import TraceOptions
+from kptiprof.tracer.session.runs import Plan, run_once
+from kptiprof.tracer.system.interrupts import Interrupts
 
 BACKENDS = {
     "untraced": None,

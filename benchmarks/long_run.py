@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import replace
 
-from kptiprof.tracer.coarsening import SlicedRows, amounts_of
+from kptiprof.tracer.capture.coarsening import SlicedRows, amounts_of
 from kptiprof.tracer.recording.archive import Recording, read_recording, write_recording
 from kptiprof.tracer.recording.tables import SCHEMAS
 

@@ -13,12 +13,12 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from kptiprof.tracer.interrupts import catching_interrupts
-from kptiprof.tracer.probing import AUTOMATIC, NO_PACKS, choose_probes
+from kptiprof.tracer.backends.collector import TraceOptions
+from kptiprof.tracer.backends.probing import AUTOMATIC, NO_PACKS, choose_probes
+from kptiprof.tracer.capture.spool import Spool, SpooledPlan
 from kptiprof.tracer.recording.manifest import Manifest
-from kptiprof.tracer.runs import Plan, run_once, timestamp
-from kptiprof.tracer.spool import Spool, SpooledPlan
-from kptiprof.tracer.tracing import TraceOptions
+from kptiprof.tracer.session.runs import Plan, run_once, timestamp
+from kptiprof.tracer.system.interrupts import catching_interrupts
 from kptiprof.tracer.version import VERSION
 
 PLAIN = "plain"
@@ -50,7 +50,7 @@ def show(folders: list[Path]) -> None:
 
     from kptiprof.analysis.sides import Side
     from kptiprof.analysis.throughput import metrics_of
-    from kptiprof.tracer.packing import pack
+    from kptiprof.tracer.capture.packing import pack
 
     times: dict[str, dict[tuple[int, int], dict[str, float]]] = defaultdict(
         lambda: defaultdict(dict)

@@ -17,10 +17,10 @@ from pathlib import Path
 from benchmarks.open_mpi import ONE_RANK
 from kptiprof.analysis.comparison import compare
 from kptiprof.analysis.sides import load_side
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest
-from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import write_recording
-from kptiprof.tracer.spool import Spool
 
 # Each size moves enough for its phases to last several slices under emulation.
 BLOCKS = {"4k": "48m", "16k": "96m", "64k": "160m", "256k": "192m", "1m": "192m", "4m": "192m"}

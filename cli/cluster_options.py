@@ -19,7 +19,7 @@ from kptiprof.tracer.cluster.plan import (
 )
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.nodes import CLIENT, ROUTER, node_set
-from kptiprof.tracer.runs import Plan
+from kptiprof.tracer.session.runs import Plan
 
 # Option -> its role, and what those nodes are.
 ROLES = {

@@ -7,7 +7,7 @@ import click
 from kptiprof.analysis.terminal import make_console, make_table, plain
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.backends.choice import LIBBPF
-from kptiprof.tracer.checks import TRACING, Check, backend_checks, run_checks
+from kptiprof.tracer.session.checks import TRACING, Check, backend_checks, run_checks
 
 _STYLES = {"yes": "green", "limited": "yellow", "no": "red"}
 

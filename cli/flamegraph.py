@@ -18,7 +18,7 @@ from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.tracer.cluster.plan import expand
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import check_writable, whole_file
+from kptiprof.tracer.files.output import check_writable, whole_file
 from kptiprof.tracer.recording.nodes import node_set
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".pdf")

@@ -14,11 +14,11 @@ from kptiprof.analysis.terminal import add_row, make_console, make_table, plain
 from kptiprof.analysis.text import counted, printable, quantity
 from kptiprof.cli.import_traces import Kind, TraceImport, kind_of
 from kptiprof.cli.output import force_option, json_option, print_json, tell
+from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import check_writable
+from kptiprof.tracer.files.output import check_writable
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Snapshot
-from kptiprof.tracer.spool import Spool
 
 _MAX_ROWS = 40
 _MAX_FIGURES = 4
@@ -110,7 +110,9 @@ def _describe_traces(traces: TraceImport, output: Path, as_json: bool) -> None:
 def _pack_raw_captures(
     spool: Spool, output: Path, force: bool, label: str, metrics: tuple[str, ...], as_json: bool
 ) -> None:
-    from kptiprof.tracer.packing import pack  # it loads numpy and pyelftools, which logs never need
+    from kptiprof.tracer.capture.packing import (
+        pack,  # it loads numpy and pyelftools, which logs never need
+    )
 
     recording = pack(spool)
     manifest = recording.manifest

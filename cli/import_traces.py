@@ -15,16 +15,17 @@ from kptiprof.analysis.losses import describe_losses
 from kptiprof.analysis.readers.lines import LogLines
 from kptiprof.analysis.readers.results import open_log
 from kptiprof.analysis.text import amount, counted, listed, printable
-from kptiprof.tracer.backends import folded, perf_data, perf_script
-from kptiprof.tracer.backends.bpftrace_import import bpftrace_recording
+from kptiprof.tracer.backends import perf_data, perf_script
 from kptiprof.tracer.backends.bpftrace_json import BpftraceOutput
-from kptiprof.tracer.backends.profiles import (
+from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.importers import folded
+from kptiprof.tracer.importers.bpftrace import bpftrace_recording
+from kptiprof.tracer.importers.profiles import (
     ProfileFile,
     profile_recording,
     read_folded,
     read_perf_script,
 )
-from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Snapshot
 from kptiprof.tracer.version import VERSION

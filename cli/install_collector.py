@@ -8,7 +8,8 @@ import click
 
 from kptiprof.analysis.text import printable
 from kptiprof.cli.given import allow_only, given_options
-from kptiprof.tracer.bundled import INSTALLED_COLLECTOR
+from kptiprof.tracer.backends.collector import TraceOptions
+from kptiprof.tracer.backends.probing import choose_probes, facts_of
 from kptiprof.tracer.cluster.installing import (
     KIT_SCRIPT,
     Installation,
@@ -18,9 +19,8 @@ from kptiprof.tracer.cluster.installing import (
 )
 from kptiprof.tracer.cluster.plan import expand
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probing import choose_probes, facts_of
 from kptiprof.tracer.recording.nodes import node_set
-from kptiprof.tracer.tracing import TraceOptions
+from kptiprof.tracer.system.bundled import INSTALLED_COLLECTOR
 
 _HERE = "this node"
 

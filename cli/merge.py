@@ -10,9 +10,9 @@ from kptiprof.cli.cluster_options import named_roles, role_options
 from kptiprof.cli.output import force_option, tell
 from kptiprof.tracer.cluster.plan import roles_by_name
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import check_writable
-from kptiprof.tracer.merging.inputs import open_input
-from kptiprof.tracer.merging.joining import Joined, Merger, choose_job, given_for
+from kptiprof.tracer.files.output import check_writable
+from kptiprof.tracer.importers.captures import open_input
+from kptiprof.tracer.importers.joining import Joined, Merger, choose_job, given_for
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Manifest
 

@@ -9,10 +9,10 @@ from rich.console import Console
 
 from kptiprof.analysis.terminal import add_row, heading, make_console, make_table, plain
 from kptiprof.cli.output import json_option, print_json
-from kptiprof.tracer.availability import try_points
+from kptiprof.tracer.backends.availability import try_points
 from kptiprof.tracer.backends.bpftrace_script import Script
+from kptiprof.tracer.backends.probing import NO_PACKS, detect_here, load_packs
 from kptiprof.tracer.backends.syscall_names import abi_of
-from kptiprof.tracer.probing import NO_PACKS, detect_here, load_packs
 
 Row = dict[str, Any]
 

@@ -17,12 +17,12 @@ from kptiprof.analysis.text import counted, duration
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options
 from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
-from kptiprof.tracer.files import numbered
+from kptiprof.tracer.capture.spool import tidy_abandoned_spools
+from kptiprof.tracer.files.output import numbered
 from kptiprof.tracer.recording.manifest import Run
 from kptiprof.tracer.recording.nodes import node_set
-from kptiprof.tracer.session import Outcome, record
-from kptiprof.tracer.spool import tidy_abandoned_spools
-from kptiprof.tracer.workload import TASK_MITIGATIONS
+from kptiprof.tracer.session.recorder import Outcome, record
+from kptiprof.tracer.system.workload import TASK_MITIGATIONS
 
 _BAR_CELLS = 20
 

@@ -11,10 +11,10 @@ from kptiprof.analysis.text import counted
 from kptiprof.cli.output import tell
 from kptiprof.cli.redaction import make_redactor
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import check_writable
+from kptiprof.tracer.files.output import check_writable
+from kptiprof.tracer.files.scratch import scratch_folder
 from kptiprof.tracer.recording.archive import SUFFIX, read_recording, write_recording
 from kptiprof.tracer.recording.sweep_folder import SWEEP_FILE, read_sweep, write_sweep
-from kptiprof.tracer.scratch import scratch_folder
 
 
 @click.command()

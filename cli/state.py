@@ -18,7 +18,7 @@ from kptiprof.analysis.state.view import print_state, state_document, state_note
 from kptiprof.analysis.terminal import make_console
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import read_snapshot
+from kptiprof.tracer.system.host import read_snapshot
 
 _ZIP_MAGIC = b"PK\x03\x04"
 

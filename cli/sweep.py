@@ -13,7 +13,7 @@ import click
 import msgspec
 
 from kptiprof.analysis.state import Status, interpret
-from kptiprof.analysis.sweep.checks import promised
+from kptiprof.analysis.sweep.checks import RoundInspector, promised
 from kptiprof.analysis.sweep.results import load_sweep
 from kptiprof.analysis.sweep.view import print_sweep, summary, sweep_tables
 from kptiprof.analysis.terminal import make_console
@@ -21,21 +21,23 @@ from kptiprof.analysis.text import printable
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.cli.redaction import make_redactor, redact_option
-from kptiprof.cli.sweep_rounds import Rounds, signals_as_errors
 from kptiprof.cli.tables import Exports, export_options, write_page, write_tables
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
 from kptiprof.tracer.backends.choice import check_tracing
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import SERIES, Guest, check_guest, fetched_kernel
 from kptiprof.tracer.guests.qemu import choose_accelerator
-from kptiprof.tracer.host import read_snapshot
 from kptiprof.tracer.recording.sweep_folder import Mode, State, Sweep
-from kptiprof.tracer.runs import Plan
+from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.sweep import states as presets
 from kptiprof.tracer.sweep.folder import open_sweep
 from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ
 from kptiprof.tracer.sweep.machine import booted_parameters, loaded_microcode
-from kptiprof.tracer.workload import TASK_MITIGATIONS, resolve_command
+from kptiprof.tracer.sweep.process import signals_as_errors
+from kptiprof.tracer.sweep.rounds import Rounds
+from kptiprof.tracer.sweep.switchers import GuestSwitcher, RebootSwitcher, StateSwitcher, guest_in
+from kptiprof.tracer.system.host import read_snapshot
+from kptiprof.tracer.system.workload import TASK_MITIGATIONS, resolve_command
 
 EXIT_INEFFECTIVE = 3
 EXIT_NEEDS_REBOOT = os.EX_TEMPFAIL
@@ -156,19 +158,25 @@ def command(
     )
     warm_ups = int(mode == "guest") if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
-        runner = Rounds(sweep, folder, plan, warm_ups, guest, reboot_command)
+        inspector, switcher = RoundInspector(folder), StateSwitcher(plan, warm_ups)
+        if guest:
+            switcher = GuestSwitcher(plan, warm_ups, guest)
+        elif mode == "machine":
+            switcher = RebootSwitcher(
+                plan, warm_ups, sweep, folder, reboot_command, inspector.boots_of, tell
+            )
         try:
             with signals_as_errors():
-                if not runner.run():
+                if not Rounds(sweep, folder, plan, switcher, inspector, tell).run():
                     return EXIT_NEEDS_REBOOT
                 status = _report(folder, as_json, exports, redact)
         except KptiprofError:
-            runner.restore_machine(reboot=False)
+            switcher.restore(may_reboot=False)
             raise
         first, last = (shlex.quote(str(folder / wanted[at].name)) for at in (0, -1))
         tell(f"next: `kptiprof diff {first} {last}` shows a state's whole ledger")
         sys.stdout.flush()
-        runner.restore_machine(reboot=True)
+        switcher.restore(may_reboot=True)
     return status
 
 
@@ -264,8 +272,7 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
     if guest.setup is None:  # a set-up script may install or mount the program
         resolve_command(plan.command)
     for state in states:
-        kernel = Path(state.kernel) if state.kernel else guest.kernel
-        check_guest(replace(guest, kernel=kernel, parameters=state.parameters))
+        check_guest(guest_in(state, guest))
     if guest.accelerator != "tcg":
         tell("the guests use KVM; if a boot hangs, as it can in a VM, set KPTIPROF_ACCEL=tcg")
         return plan

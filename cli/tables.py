@@ -10,7 +10,7 @@ import click
 
 from kptiprof.analysis.export import ExportTable, to_csv, to_markdown
 from kptiprof.cli.output import tell
-from kptiprof.tracer.files import check_writable, write_text
+from kptiprof.tracer.files.output import check_writable, write_text
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 STDOUT = "-"

@@ -9,11 +9,7 @@ from typing import Any
 import click
 
 from kptiprof.tracer.backends.choice import BACKENDS, LIBBPF
-from kptiprof.tracer.backends.event_counts import choose_events
-from kptiprof.tracer.privilege import workload_user
-from kptiprof.tracer.probing import AUTOMATIC, NO_PACKS, choose_probes
-from kptiprof.tracer.runs import Plan
-from kptiprof.tracer.tracing import (
+from kptiprof.tracer.backends.collector import (
     DEFAULT_FREQUENCY_HZ,
     DEFAULT_SLICE_MS,
     FAST_PATHS,
@@ -21,6 +17,10 @@ from kptiprof.tracer.tracing import (
     LIGHT_SLICE_MS,
     TraceOptions,
 )
+from kptiprof.tracer.backends.event_counts import choose_events
+from kptiprof.tracer.backends.probing import AUTOMATIC, NO_PACKS, choose_probes
+from kptiprof.tracer.session.runs import Plan
+from kptiprof.tracer.system.privilege import workload_user
 
 Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 

@@ -6,7 +6,7 @@ from itertools import accumulate, count
 import numpy as np
 
 from kptiprof.analysis.sides import Side
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Capture, HostSnapshots, Manifest, Run
 from kptiprof.tracer.recording.tables import SCHEMAS

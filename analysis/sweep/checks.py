@@ -1,7 +1,10 @@
 """Tells from its recordings whether a state came about."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 from kptiprof.analysis.attribution import changed_mechanisms, names_of
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.sides import Side, load_side, recordings_in
 from kptiprof.analysis.state import HostState, state_changes
 from kptiprof.tracer.recording.sweep_folder import State
 
@@ -58,3 +61,25 @@ def uninvited(state: State, side: Side) -> list[str]:
         return []
     allowed = {key for name in state.expects for key in promised(name) + _COMPANIONS.get(name, ())}
     return sorted(side.state.active - allowed)
+
+
+def state_side(folder: Path, state: State) -> Side:
+    path = folder / state.name
+    return load_side(path) if recordings_in(path) else Side.of(str(path), [])
+
+
+@dataclass(frozen=True)
+class RoundInspector:
+    """Answers a running sweep's questions about the rounds in its folder."""
+
+    folder: Path
+
+    def why_ineffective(self, state: State, baseline: State | None) -> str | None:
+        other = state_side(self.folder, baseline) if baseline else None
+        return why_ineffective(state, state_side(self.folder, state), other)
+
+    def failure_in(self, recording: Path) -> str | None:
+        return next(filter(None, (run.failure for run in load_side(recording).runs)), None)
+
+    def boots_of(self, state: State) -> set[str | None]:
+        return {run.boot for run in state_side(self.folder, state).runs}

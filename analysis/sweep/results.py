@@ -12,9 +12,9 @@ from kptiprof.analysis.ledger.compare import PhaseLedger
 from kptiprof.analysis.ledger.paths import PathChange
 from kptiprof.analysis.ledger.spans import shared_unit
 from kptiprof.analysis.redaction.recordings import Redactor
-from kptiprof.analysis.sides import Side, load_side, recordings_in
+from kptiprof.analysis.sides import Side
 from kptiprof.analysis.sweep.additivity import Additivity, additivity
-from kptiprof.analysis.sweep.checks import uninvited, why_ineffective
+from kptiprof.analysis.sweep.checks import state_side, uninvited, why_ineffective
 from kptiprof.analysis.text import listed
 from kptiprof.analysis.throughput import Throughput
 from kptiprof.tracer.errors import KptiprofError
@@ -164,11 +164,6 @@ def _state_notes(result: StateResult, sweep: Sweep) -> list[str]:
             else f"{name} changes no mitigation, only {differs}. Check its parameters' spelling."
         )
     return notes
-
-
-def state_side(folder: Path, state: State) -> Side:
-    path = folder / state.name
-    return load_side(path) if recordings_in(path) else Side.of(str(path), [])
 
 
 def load_sweep(folder: Path, redactor: Redactor | None = None) -> SweepResult:

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.accuracy.cases import CAUSES, REAL_KINDS, Kind
-from kptiprof.tracer.runs import Plan
-from kptiprof.tracer.session import record
-from kptiprof.tracer.tracing import LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS, TraceOptions
-from kptiprof.tracer.workload import resolve_command
+from kptiprof.tracer.backends.collector import LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS, TraceOptions
+from kptiprof.tracer.session.recorder import record
+from kptiprof.tracer.session.runs import Plan
+from kptiprof.tracer.system.workload import resolve_command
 
 ROOT = Path(__file__).resolve().parents[2]
 RUN_SECONDS = 0.4

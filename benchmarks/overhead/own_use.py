@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.overhead.tracers import KPTIPROF
-from kptiprof.tracer.bundled import COLLECTOR, bundled
+from kptiprof.tracer.system.bundled import COLLECTOR, bundled
 
 _TRIES = 7
 _STRETCHES = 3

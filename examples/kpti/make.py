@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from kptiprof.tracer.bundled import LAUNCHER, WORKLOAD, bundled
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool, SpooledRun
 from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest
-from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import write_recording
-from kptiprof.tracer.spool import Spool, SpooledRun
+from kptiprof.tracer.system.bundled import LAUNCHER, WORKLOAD, bundled
 
 BOOTS = 4
 PAIRS_PER_BOOT = 2

@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.open_mpi import ONE_RANK
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
-from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import write_recording
-from kptiprof.tracer.spool import Spool
 
 BENCHMARKS = {
     "ior": "ior -w -r -e -t 4k -b 32m -o /mnt/lustre/ior",

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from kptiprof.tracer.bundled import INSTALLED_COLLECTOR
+from kptiprof.tracer.system.bundled import INSTALLED_COLLECTOR
 from tests.hosts import USERS
 from tests.support import ROOT, calls_by_node
 

@@ -10,14 +10,14 @@ import pytest
 from kptiprof.analysis.comparison import compare
 from kptiprof.analysis.overview import survey
 from kptiprof.analysis.sides import Side
-from kptiprof.tracer.bundled import COLLECTOR, bundled
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.guests import (
     Guest,
     run_in_guest,
 )
-from kptiprof.tracer.packing import pack
-from kptiprof.tracer.spool import Spool
+from kptiprof.tracer.system.bundled import COLLECTOR, bundled
 from tests.guest.kernels import SUPPLIED, kernel_for
 from tests.support import ROOT, most_callers_inside
 

@@ -8,12 +8,12 @@ import sys
 import pytest
 
 from kptiprof.analysis.sweep.results import load_sweep
+from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import read_recording
-from kptiprof.tracer.runs import Plan
+from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ, record_in_guest
 from kptiprof.tracer.sweep.states import make_state
-from kptiprof.tracer.tracing import TraceOptions
 from tests.guest.kernels import SUPPLIED, kernel_for, needs_version, version_of
 from tests.retpolines import check_thunks
 

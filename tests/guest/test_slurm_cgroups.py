@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from kptiprof.tracer.bundled import COLLECTOR, WORKLOAD, bundled
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.table_builder import TableBuilder
+from kptiprof.tracer.system.bundled import COLLECTOR, WORKLOAD, bundled
 from tests.hosts import SLURM_PROGRAMS, missing, write_etc, write_slurm_conf
 from tests.support import require
 

@@ -7,10 +7,10 @@ import pytest
 
 from kptiprof.analysis.state import run_state
 from kptiprof.cli.main import main
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest
-from kptiprof.tracer.packing import pack
 from kptiprof.tracer.recording.archive import read_recording, write_recording
-from kptiprof.tracer.spool import Spool
 from tests.guest.kernels import kernel_for
 from tests.guest.pair import run_pair
 from tests.hosts import missing

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from kptiprof.tracer.checks import TRACING, run_checks
+from kptiprof.tracer.session.checks import TRACING, run_checks
 from tests.support import require
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.tracer import bundled
 from kptiprof.tracer.backends import choice
 from kptiprof.tracer.backends.child import KEEPER, Child, runner_for
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.system import bundled
 from tests.live.test_privilege import AS_NOBODY, WITH_OWN_PROGRAMS
 from tests.planted import CALLS, check_planted_cause, counts_of, stat_command
 from tests.support import require

@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from kptiprof.tracer.bundled import COLLECTOR
+from kptiprof.tracer.system.bundled import COLLECTOR
 from tests.mutations import members_of
 from tests.support import ROOT, require
 
@@ -137,7 +137,7 @@ def test_the_collector_under_asan_and_ubsan(record, cli, counts_program, tmp_pat
     flags = "CFLAGS=-g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
     places = [f"OBJ={tmp_path}/objects", f"BIN={tmp_path}", f"{tmp_path}/{COLLECTOR}"]
     subprocess.check_call(["make", "-s", "-j2", "-C", ROOT, flags, "LDFLAGS=", *places])
-    monkeypatch.setattr("kptiprof.tracer.privilege.bundled", lambda name: tmp_path / name)
+    monkeypatch.setattr("kptiprof.tracer.system.privilege.bundled", lambda name: tmp_path / name)
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
         monkeypatch.setenv(name, f"log_path={tmp_path}/finding:atexit=1")
     fallbacks = [f"--without={name}" for name in ("task-btf", "mmap", "batch")]

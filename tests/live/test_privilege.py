@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.tracer import bundled
-from kptiprof.tracer.refusals import CAPABILITIES
+from kptiprof.tracer.backends.refusals import CAPABILITIES
+from kptiprof.tracer.system import bundled
 from tests.support import require
 
 NOBODY = pwd.getpwnam("nobody")
@@ -22,8 +22,8 @@ AS_NOBODY = [
     *("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"),
 ]
 WITH_OWN_PROGRAMS = """
-import os, kptiprof.cli.main, kptiprof.tracer.bundled
-kptiprof.tracer.bundled.__file__ = os.path.abspath("bundled.py")
+import os, pathlib, kptiprof.cli.main, kptiprof.tracer.system.bundled
+kptiprof.tracer.system.bundled.PROGRAMS = pathlib.Path("bin").absolute()
 os.environ["PATH"] = "/no/sudo/here"
 kptiprof.cli.main.run()
 """
@@ -36,7 +36,7 @@ def open_folder(can_trace, monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         shutil.copytree(bundled.bundled(bundled.COLLECTOR).parent, Path(folder, "bin"))
-        monkeypatch.setattr(bundled, "__file__", f"{folder}/bundled.py")
+        monkeypatch.setattr(bundled, "PROGRAMS", Path(folder, "bin"))
         monkeypatch.chdir(folder)
         yield Path(folder)
 

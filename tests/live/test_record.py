@@ -165,7 +165,7 @@ def test_a_command_that_vanishes_between_runs_costs_no_finished_run(can_trace, c
 
 
 def test_running_out_of_memory_says_where_the_runs_are(can_trace, cli, monkeypatch):
-    monkeypatch.setattr("kptiprof.tracer.packing.pack", lambda _: bytes(1 << 62))
+    monkeypatch.setattr("kptiprof.tracer.capture.packing.pack", lambda _: bytes(1 << 62))
     outcome = cli("record", "-o", "a.kprof", "true")
     (spool,) = files_here()
     assert (outcome.status, spool in outcome.err) == (125, True)

@@ -10,9 +10,9 @@ import pytest
 from kptiprof.analysis.comparison import compare
 from kptiprof.analysis.overview import survey
 from kptiprof.analysis.sides import Side
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
-from kptiprof.tracer.packing import pack
-from kptiprof.tracer.spool import Spool
 from tests.support import most_callers_inside
 
 KERNEL, SETUP = (os.environ.get(f"KPTIPROF_LUSTRE_{name}") for name in ("KERNEL", "SETUP"))

@@ -9,7 +9,7 @@ import pytest
 from kptiprof.tracer.backends import bpftrace, child
 from kptiprof.tracer.backends.bpftrace_json import BpftraceOutput
 from kptiprof.tracer.backends.writer import StreamWriter
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import read_recording
 
 START_NS, SECOND = 10**13, 10**9

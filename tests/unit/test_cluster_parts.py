@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kptiprof.tracer import coverage
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.clocks import Offset, align
+from kptiprof.tracer.capture.storage import CaptureReader, CaptureWriter
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.cluster import bootstrap
 from kptiprof.tracer.cluster.agent import Agent
-from kptiprof.tracer.cluster.clocks import Offset, align
 from kptiprof.tracer.cluster.installing import Installation
 from kptiprof.tracer.cluster.plan import allocated_nodes, with_detected
-from kptiprof.tracer.cluster.storage import CaptureReader, CaptureWriter
-from kptiprof.tracer.interrupts import Interrupts
+from kptiprof.tracer.session import coverage
+from kptiprof.tracer.system.interrupts import Interrupts
 
 DELAYS = st.tuples(*[st.integers(1, 10**7)] * 2)
 

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from kptiprof.analysis.losses import describe_losses
-from kptiprof.tracer import captures, coarsening
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture import coarsening
+from kptiprof.tracer.capture import table_builder as captures
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.manifest import Run
 
 SECOND = 10**9

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kptiprof.tracer.merging.skew import starts_ns
+from kptiprof.tracer.importers.skew import starts_ns
 from kptiprof.tracer.recording.archive import read_recording, write_recording
 from kptiprof.tracer.recording.manifest import Absence, Node
 from tests.support import ROOT

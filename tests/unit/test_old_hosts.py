@@ -3,7 +3,7 @@
 import pytest
 
 from kptiprof.analysis.state import interpret, state_changes
-from kptiprof.tracer.host import read_kernel_files
+from kptiprof.tracer.system.host import read_kernel_files
 
 SWITCHES = "/sys/kernel/debug/x86/"
 CPU = {"/proc/cpuinfo": "model name\t: Xeon\nflags\t\t: fpu pcid\n"}

@@ -3,11 +3,11 @@
 import pytest
 
 from kptiprof.probes.catalog import Mount
-from kptiprof.tracer import probing
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.backends import probing
+from kptiprof.tracer.backends.probing import choose_probes
+from kptiprof.tracer.capture.probe_rows import nid_text
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probe_rows import nid_text
-from kptiprof.tracer.probing import choose_probes
 from kptiprof.tracer.recording.manifest import Manifest
 from kptiprof.tracer.recording.packs import catalog_of
 

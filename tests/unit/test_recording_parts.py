@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from kptiprof.tracer import privilege
-from kptiprof.tracer.captures import TableBuilder
-from kptiprof.tracer.refusals import Conditions, explain
-from kptiprof.tracer.relay import OutputLog
-from kptiprof.tracer.session import schedule
-from kptiprof.tracer.stream import Error
-from kptiprof.tracer.user_symbols import function_at
+from kptiprof.tracer.backends.refusals import Conditions, explain
+from kptiprof.tracer.capture.stream import Error
+from kptiprof.tracer.capture.table_builder import TableBuilder
+from kptiprof.tracer.capture.user_symbols import function_at
+from kptiprof.tracer.session.recorder import schedule
+from kptiprof.tracer.system import privilege
+from kptiprof.tracer.system.relay import OutputLog
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from kptiprof.tracer import files
-from kptiprof.tracer.scratch import scratch_folder
-from kptiprof.tracer.spool import tidy_abandoned_spools
+from kptiprof.tracer.capture.spool import tidy_abandoned_spools
+from kptiprof.tracer.files import output as files
+from kptiprof.tracer.files.scratch import scratch_folder
 
 
 def killed_after(code, folder):
@@ -20,7 +20,7 @@ def killed_after(code, folder):
 def test_a_killed_writers_draft_is_cleared_and_a_living_ones_is_not(tmp_path):
     with scratch_folder("draft", tmp_path) as living:
         killed_after(
-            "from kptiprof.tracer.files import whole_file; "
+            "from kptiprof.tracer.files.output import whole_file; "
             "writing = whole_file(here / 'a', False); writing.__enter__().write_text('half')",
             tmp_path,
         )

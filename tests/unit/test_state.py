@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from kptiprof.analysis.state import MECHANISMS, changed_during_run, interpret, state_changes
 from kptiprof.analysis.state.wording import KNOWN_FILES
-from kptiprof.tracer.host import read_kernel_files, read_snapshot
 from kptiprof.tracer.recording.manifest import HostSnapshots
+from kptiprof.tracer.system.host import read_kernel_files, read_snapshot
 
 FLAWS = "/sys/devices/system/cpu/vulnerabilities/"
 CONDITIONAL = "Mitigation: Retpolines; IBPB: conditional; STIBP: disabled; RSB filling"

@@ -249,7 +249,7 @@ def test_a_guest_that_gets_stuck_has_one_more_try(cli, tmp_path, monkeypatch, fa
 
     monkeypatch.setenv("KPTIPROF_ACCEL", "tcg")
     monkeypatch.setattr("kptiprof.cli.sweep.check_guest", lambda _: None)
-    monkeypatch.setattr("kptiprof.cli.sweep_rounds.record_in_guest", record)
+    monkeypatch.setattr("kptiprof.tracer.sweep.switchers.record_in_guest", record)
     states = ["--state", "off=pti=off", "--state", "on=pti=on", "--rounds", "1"]
     outcome = cli("sweep", "--vm", "6.1", "-o", tmp_path / "s", *states, "--", "true")
     assert (outcome.status, outcome.err.count("starts again")) == (status, 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from kptiprof.tracer.session import Outcome
+from kptiprof.tracer.session.recorder import Outcome
 from tests.sweeps import BOOT_ID, write_edited
 
 SITE = ["root=/dev/sda1", "nosmt"]
@@ -44,7 +44,7 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("kptiprof.tracer.sweep.machine.read_snapshot", pretended.snapshot)
     monkeypatch.setattr("kptiprof.tracer.sweep.machine.os.sync", lambda: None)
-    monkeypatch.setattr("kptiprof.cli.sweep_rounds.record", pretended.record)
+    monkeypatch.setattr("kptiprof.tracer.sweep.switchers.record", pretended.record)
     monkeypatch.setattr("kptiprof.cli.sweep.check_tracing", lambda _: None)
     return pretended
 

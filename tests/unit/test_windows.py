@@ -8,7 +8,7 @@ import pytest
 from kptiprof.analysis.overview import survey
 from kptiprof.analysis.sides import Side
 from kptiprof.analysis.windows import count_margins
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Manifest, Run
 

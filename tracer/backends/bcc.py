@@ -3,11 +3,11 @@
 import tempfile
 from typing import IO
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.backends.collector import TraceOptions, Tracing
 from kptiprof.tracer.backends.interface import Target, Tracer
 from kptiprof.tracer.backends.kernel_types import kernel_types, require_matching_headers
 from kptiprof.tracer.backends.writer import StreamWriter
-from kptiprof.tracer.tracing import TraceOptions, Tracing
+from kptiprof.tracer.capture import stream
 
 NAME = "bcc"
 _NEED_KERNEL_BTF = ("--without=task-btf", "--without=fentry")

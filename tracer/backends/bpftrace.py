@@ -9,18 +9,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
-from kptiprof.tracer import stream
 from kptiprof.tracer.backends.bpftrace_json import NAME, BpftraceOutput
 from kptiprof.tracer.backends.bpftrace_script import ANY_TARGET, MAP_KEYS, Script, key_limit
 from kptiprof.tracer.backends.child import KEEPER, Child, runner_for
+from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.backends.kernel_symbols import kernel_functions, matching
+from kptiprof.tracer.backends.probing import REFUSALS
 from kptiprof.tracer.backends.programs import find_program, last_words
 from kptiprof.tracer.backends.syscall_names import abi_of
 from kptiprof.tracer.backends.writer import StreamWriter
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probing import REFUSALS
-from kptiprof.tracer.tracing import TraceOptions
 
 _KPROBES = Path("/sys/bus/event_source/devices/kprobe")
 _MOST_FUNCTIONS = 240  # bpftrace attaches at most 512 probes

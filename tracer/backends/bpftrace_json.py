@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from kptiprof.tracer import stream
 from kptiprof.tracer.backends.bpftrace_script import MAP_KEYS
 from kptiprof.tracer.backends.call_sites import syscall_in
 from kptiprof.tracer.backends.syscall_names import syscall_numbered
 from kptiprof.tracer.backends.writer import StreamWriter, Symbol, as_sent
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import gaps
 

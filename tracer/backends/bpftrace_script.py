@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kptiprof.tracer.tracing import DEFAULT_FREQUENCY_HZ
+from kptiprof.tracer.backends.collector import DEFAULT_FREQUENCY_HZ
 
 MAP_KEYS = 32768
 ANY_TARGET = "$1 == 0 || pid == $1 || @followed[tid]"

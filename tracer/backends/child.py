@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kptiprof.tracer.backends.programs import ENVIRONMENT, find_program
-from kptiprof.tracer.privilege import privileged_command
+from kptiprof.tracer.system.privilege import privileged_command
 
 # Each tracer ends with the command that it is given. This one ends when kptiprof does, however
 # that happens, and needs no signal, which could not be sent through sudo.

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import IO
 from weakref import WeakKeyDictionary
 
-from kptiprof.tracer import stream
 from kptiprof.tracer.backends.bcc import start_with_headers
 from kptiprof.tracer.backends.bpftrace import BpftraceTracer
+from kptiprof.tracer.backends.collector import TraceOptions, Tracing, try_tracing
 from kptiprof.tracer.backends.event_counts import counting_events
 from kptiprof.tracer.backends.interface import Target, Tracer
 from kptiprof.tracer.backends.perf import PerfTracer
-from kptiprof.tracer.bundled import WORKLOAD
+from kptiprof.tracer.backends.refusals import Conditions
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import gaps
-from kptiprof.tracer.refusals import Conditions
-from kptiprof.tracer.relay import Relay
-from kptiprof.tracer.tracing import TraceOptions, Tracing, try_tracing
-from kptiprof.tracer.workload import Workload, resolve_command
+from kptiprof.tracer.system.bundled import WORKLOAD
+from kptiprof.tracer.system.relay import Relay
+from kptiprof.tracer.system.workload import Workload, resolve_command
 
 LIBBPF = "libbpf"
 KERNEL_BTF = Path("/sys/kernel/btf/vmlinux")

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.backends.collector import TraceOptions, Tracing
 from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.backends.writer import StreamWriter
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.tracing import TraceOptions, Tracing
 
 HARDWARE = ("cycles", "instructions", "branch-misses", "dTLB-load-misses", "iTLB-load-misses")
 SOFTWARE = ("page-faults", "context-switches", "cpu-migrations")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.capture import stream
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from kptiprof.probes import catalog
 from kptiprof.tracer.backends.btf import BtfWriter
 from kptiprof.tracer.backends.programs import last_words, missing
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import whole_file
+from kptiprof.tracer.files.output import whole_file
 
 # The distribution's own Python, where its BCC is installed. PyPI's `bcc` is another project.
 _PYTHONS = ("/usr/libexec/platform-python", "/usr/bin/python3", "/usr/bin/python2")

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO
 
-from kptiprof.tracer import stream
 from kptiprof.tracer.backends.child import KEEPER, Child, runner_for
+from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.backends.event_counts import has_pmu
 from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.backends.perf_counts import (
@@ -23,13 +23,13 @@ from kptiprof.tracer.backends.perf_data import lost_chunks, script_lines
 from kptiprof.tracer.backends.perf_run import PerfRun
 from kptiprof.tracer.backends.perf_script import PerfScript
 from kptiprof.tracer.backends.programs import find_program, last_words
+from kptiprof.tracer.backends.refusals import Conditions
 from kptiprof.tracer.backends.syscall_names import abi_of
 from kptiprof.tracer.backends.writer import StreamWriter
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.scratch import scratch_folder
 from kptiprof.tracer.recording import gaps
-from kptiprof.tracer.refusals import Conditions
-from kptiprof.tracer.scratch import scratch_folder
-from kptiprof.tracer.tracing import TraceOptions
 
 NAME = "perf"
 _NEVER_MEASURED = (

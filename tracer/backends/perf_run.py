@@ -6,15 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kptiprof.tracer import stream
 from kptiprof.tracer.backends.call_sites import CallSites, syscall_in
 from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.backends.perf_counts import ALL_CALLS, FAULTS, SYSCALL_EVENT, Interval
 from kptiprof.tracer.backends.perf_script import UNKNOWN, Frame, Record
 from kptiprof.tracer.backends.syscall_names import syscall_numbered
 from kptiprof.tracer.backends.writer import StreamWriter, as_sent
-from kptiprof.tracer.bundled import LAUNCHER
-from kptiprof.tracer.privilege import process_status
+from kptiprof.tracer.capture import stream
+from kptiprof.tracer.system.bundled import LAUNCHER
+from kptiprof.tracer.system.privilege import process_status
 
 OTHER_CALLS = "[other]"
 _TASK = re.compile(r"\((\d+):(\d+)\)")

@@ -5,7 +5,7 @@ from typing import IO
 
 import msgspec
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 Symbol = tuple[str, str]  # a function and its module

@@ -11,10 +11,10 @@ from typing import Annotated
 
 import msgspec
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.capture import stream
+from kptiprof.tracer.capture.clocks import Offset
+from kptiprof.tracer.capture.storage import CaptureWriter
 from kptiprof.tracer.cluster.bootstrap import COPY, FAREWELL, GREETING
-from kptiprof.tracer.cluster.clocks import Offset
-from kptiprof.tracer.cluster.storage import CaptureWriter
 
 SERVE_VERSION = 1
 MOST_CAPTURE_BYTES = 4 << 30

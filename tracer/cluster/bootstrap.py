@@ -9,7 +9,7 @@ on stderr, where that cannot overtake the message that says why.
 import gzip
 import os
 
-from kptiprof.tracer.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
+from kptiprof.tracer.system.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
 
 GREETING, FAREWELL = b"@b ", b"@x"
 COPY = b"copy"

@@ -5,15 +5,15 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from kptiprof.tracer.capture.clocks import Offset
+from kptiprof.tracer.capture.storage import CaptureWriter
 from kptiprof.tracer.cluster import bootstrap
 from kptiprof.tracer.cluster.agent import Agent, message_text
-from kptiprof.tracer.cluster.clocks import Offset
 from kptiprof.tracer.cluster.plan import ClusterPlan
-from kptiprof.tracer.cluster.storage import CaptureWriter
 from kptiprof.tracer.cluster.transports import Srun, Ssh, Transport
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.privilege import User, workload_user
+from kptiprof.tracer.system.interrupts import Interrupts
+from kptiprof.tracer.system.privilege import User, workload_user
 
 _HEARTBEATS_PER_TIMEOUT = 5
 _CLOCK_ROUNDS = 6

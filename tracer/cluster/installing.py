@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kptiprof.tracer.bundled import COLLECTOR, bundled
+from kptiprof.tracer.backends.collector import TraceOptions
+from kptiprof.tracer.backends.refusals import CAPABILITIES
 from kptiprof.tracer.cluster.agent import message_text
 from kptiprof.tracer.cluster.plan import DEFAULT_TIMEOUT_S
 from kptiprof.tracer.cluster.transports import Ssh
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.refusals import CAPABILITIES
-from kptiprof.tracer.tracing import TraceOptions
+from kptiprof.tracer.system.bundled import COLLECTOR, bundled
 
 KIT_SCRIPT = "collect"
 _DONE = "@installed"

@@ -9,21 +9,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.backends.collector import TraceOptions, require_probes
+from kptiprof.tracer.backends.probing import choose_probes, facts_of
+from kptiprof.tracer.backends.refusals import Conditions, explain
+from kptiprof.tracer.capture import stream
+from kptiprof.tracer.capture.clocks import Alignment, Offset, align
+from kptiprof.tracer.capture.storage import CaptureWriter
 from kptiprof.tracer.cluster.agent import Agent
-from kptiprof.tracer.cluster.clocks import Alignment, Offset, align
 from kptiprof.tracer.cluster.fleet import Fleet
 from kptiprof.tracer.cluster.plan import ClusterPlan, names_this_node, with_detected
-from kptiprof.tracer.cluster.storage import CaptureWriter
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import BOOT_ID, MOUNTS, read_snapshot, snapshot_of
-from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.privilege import User
-from kptiprof.tracer.probing import choose_probes, facts_of
+from kptiprof.tracer.files.scratch import BOOT_ID
 from kptiprof.tracer.recording.manifest import Absence, Node, Scope, Snapshot
 from kptiprof.tracer.recording.nodes import CLIENT, node_set
-from kptiprof.tracer.refusals import Conditions, explain
-from kptiprof.tracer.tracing import TraceOptions, require_probes
+from kptiprof.tracer.system.host import MOUNTS, read_snapshot, snapshot_of
+from kptiprof.tracer.system.interrupts import Interrupts
+from kptiprof.tracer.system.privilege import User
 
 _MOST_REASONS = 8
 _NO_RIGHTS = "lets this user trace only their own jobs, and a server is traced as a whole"

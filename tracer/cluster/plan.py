@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kptiprof.tracer.backends.probing import AUTOMATIC
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probing import AUTOMATIC
 from kptiprof.tracer.recording.nodes import CLIENT, PLAIN_NAME, ROUTER
 
 DEFAULT_TIMEOUT_S = 15

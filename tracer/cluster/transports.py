@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from kptiprof.tracer.cluster.bootstrap import GREETING
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.privilege import User
 from kptiprof.tracer.recording.nodes import node_set
-from kptiprof.tracer.workload import as_user
+from kptiprof.tracer.system.privilege import User
+from kptiprof.tracer.system.workload import as_user
 
 _LONGEST_LINE = 1 << 17
 _TIME_TO_END_S = 5

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import kptiprof.tracer
+from kptiprof.tracer.files.scratch import scratch_folder
 from kptiprof.tracer.guests import qemu
 from kptiprof.tracer.guests.initramfs import write_initramfs
 from kptiprof.tracer.guests.kernels import kernel_release, modules_folder
@@ -35,7 +36,6 @@ from kptiprof.tracer.guests.shares import (
     choose_file_system,
     serving,
 )
-from kptiprof.tracer.scratch import scratch_folder
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TZ", "XDG_CONFIG_HOME")
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import whole_file
+from kptiprof.tracer.files.output import whole_file
 from kptiprof.tracer.recording.limits import OverLimit, check_archive, check_nodes, read_member
 from kptiprof.tracer.recording.manifest import (
     FORMAT_NAME,

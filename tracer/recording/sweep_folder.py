@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import write_text
+from kptiprof.tracer.files.output import write_text
 
 SWEEP_FILE = "sweep.json"
 SWEEP_VERSION = 1

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.interrupts import catching_interrupts
-from kptiprof.tracer.runs import Plan, run_once
-from kptiprof.tracer.scratch import scratch_folder
-from kptiprof.tracer.session import record
+from kptiprof.tracer.files.scratch import scratch_folder
+from kptiprof.tracer.session.recorder import record
+from kptiprof.tracer.session.runs import Plan, run_once
+from kptiprof.tracer.system.interrupts import catching_interrupts
 
 if TYPE_CHECKING:
     from kptiprof.tracer.guests import Guest
@@ -36,10 +36,10 @@ def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> No
     """Writes `path` if any run ended, even when the guest then failed."""
     from dataclasses import replace
 
+    from kptiprof.tracer.capture.packing import pack
+    from kptiprof.tracer.capture.spool import Spool
     from kptiprof.tracer.guests import run_in_guest
-    from kptiprof.tracer.packing import pack
     from kptiprof.tracer.recording.archive import write_recording
-    from kptiprof.tracer.spool import Spool
 
     with scratch_folder("round") as folder:
         (folder / _PLAN).write_bytes(pickle.dumps((plan, warm_ups)))

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import BOOT_ID, read_snapshot
+from kptiprof.tracer.files.scratch import BOOT_ID
 from kptiprof.tracer.recording.sweep_folder import State, Sweep
 from kptiprof.tracer.sweep.states import ALL_OFF, ORIGINAL, parameter_name, split_words
+from kptiprof.tracer.system.host import read_snapshot
 
 # Each of these overrides a parameter of ALL_OFF.
 _OVERRIDES = ("mitigations", "nopti", "nospectre_v2", "nospec_store_bypass_disable")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.sweep_folder import STATE_NAME, SWEEP_FILE, State
-from kptiprof.tracer.workload import TASK_MITIGATIONS
+from kptiprof.tracer.system.workload import TASK_MITIGATIONS
 
 OFF = "off"
 DEFAULT = "default"

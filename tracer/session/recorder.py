@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kptiprof.tracer.backends.choice import check_tracing
+from kptiprof.tracer.capture.spool import Spool, SpooledPlan
 from kptiprof.tracer.cluster.nodes import Nodes
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.files import NameTaken, check_writable, numbered
-from kptiprof.tracer.host import storable
-from kptiprof.tracer.interrupts import Interrupts, catching_interrupts
+from kptiprof.tracer.files.output import NameTaken, check_writable, numbered
 from kptiprof.tracer.recording.manifest import Manifest, Node, Run
-from kptiprof.tracer.runs import Plan, run_once, timestamp
-from kptiprof.tracer.spool import Spool, SpooledPlan
+from kptiprof.tracer.session.runs import Plan, run_once, timestamp
+from kptiprof.tracer.session.watching import watch_once
+from kptiprof.tracer.system.host import storable
+from kptiprof.tracer.system.interrupts import Interrupts, catching_interrupts
+from kptiprof.tracer.system.workload import resolve_command
 from kptiprof.tracer.version import VERSION
-from kptiprof.tracer.watching import watch_once
-from kptiprof.tracer.workload import resolve_command
 
 if TYPE_CHECKING:
     from kptiprof.tracer.recording.archive import Recording
@@ -187,7 +187,7 @@ def _stdin_rewound(wanted: bool) -> Iterator[None]:
 def _save(spool: Spool, plan: Plan, names: Iterator[Path], force: bool) -> Path:
     """Under the first of the names that is free."""
     # Imported here, so that loading pyarrow neither delays nor disturbs the workload.
-    from kptiprof.tracer.packing import pack
+    from kptiprof.tracer.capture.packing import pack
 
     kept = f"The runs are kept: `kptiprof import {spool.folder} -o FILE` packs them."
     try:

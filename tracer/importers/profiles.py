@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from kptiprof.tracer.backends.call_sites import CallSites, syscall_in
-from kptiprof.tracer.backends.folded import Folded, folded_tables
 from kptiprof.tracer.backends.perf_script import UNKNOWN, Frame, PerfScript, plain_event
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.probe_rows import Row
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probe_rows import Row
+from kptiprof.tracer.importers.folded import Folded, folded_tables
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Manifest, Run, Sampling
 

@@ -16,7 +16,8 @@ from kptiprof.probes.catalog import (
 )
 from kptiprof.probes.pack_files import load_catalog, pack_name
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import MOUNTS, read_or_empty
+from kptiprof.tracer.files.text import read_or_empty
+from kptiprof.tracer.system.host import MOUNTS
 
 AUTOMATIC = "auto"
 NO_PACKS = "none"

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from kptiprof.tracer import stream
-from kptiprof.tracer.cluster.clocks import Alignment
-from kptiprof.tracer.coarsening import SlicedRows, coarsen_alike
-from kptiprof.tracer.probe_rows import Cell, Frames, ProbeRows, Row
+from kptiprof.tracer.capture import stream
+from kptiprof.tracer.capture.clocks import Alignment
+from kptiprof.tracer.capture.coarsening import SlicedRows, coarsen_alike
+from kptiprof.tracer.capture.probe_rows import Cell, Frames, ProbeRows, Row
+from kptiprof.tracer.capture.user_symbols import function_at
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Calibration, Capture
 from kptiprof.tracer.recording.tables import SCHEMAS, THREAD_COUNTERS
-from kptiprof.tracer.user_symbols import function_at
 
 _LINES_PER_BATCH = 100_000
 

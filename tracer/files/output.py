@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.scratch import scratch_folder
+from kptiprof.tracer.files.scratch import scratch_folder
 
 
 class NameTaken(KptiprofError):

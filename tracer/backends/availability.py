@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kptiprof.probes.catalog import KERNEL, Point
+from kptiprof.tracer.backends.collector import TraceOptions, try_tracing
+from kptiprof.tracer.backends.probing import MOST_REQUESTS, REFUSALS, Probing
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probing import MOST_REQUESTS, REFUSALS, Probing
-from kptiprof.tracer.tracing import TraceOptions, try_tracing
 
 # Every kernel has it, and it is not inlined.
 _TRIAL = f"{KERNEL}:vfs_read"

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kptiprof.tracer.host import BOOT_ID, read_or_empty
+from kptiprof.tracer.files.text import read_or_empty
 
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _OWNER = r"(?P<place>[0-9a-f]{8})-(?P<pid>\d{1,9})-\w+"
 _SCRATCH = re.compile(rf"\.?kptiprof-[a-z]+-{_OWNER}")
 # The folder may be shared with other nodes, whose processes cannot be looked up.

@@ -15,11 +15,11 @@ from typing import IO
 
 import msgspec
 
-from kptiprof.tracer.cluster.clocks import Alignment
+from kptiprof.tracer.capture.clocks import Alignment
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.scratch import abandoned_with_suffix, owner_mark
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Run, Scope
-from kptiprof.tracer.relay import OutputLog
-from kptiprof.tracer.scratch import abandoned_with_suffix, owner_mark
+from kptiprof.tracer.system.relay import OutputLog
 
 _PLAN = "plan.json"
 _SUFFIX = ".partial"

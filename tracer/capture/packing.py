@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from kptiprof.tracer.captures import TableBuilder
-from kptiprof.tracer.cluster.storage import CaptureReader
+from kptiprof.tracer.capture.spool import OWN, SENT, Spool, SpooledCapture, SpooledRun
+from kptiprof.tracer.capture.storage import CaptureReader
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
-from kptiprof.tracer.spool import OWN, SENT, Spool, SpooledCapture, SpooledRun
 
 _SYSTEM = "/etc/os-release"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from kptiprof.probes.catalog import KERNEL
 from kptiprof.tracer.backends.bpftrace_json import NAME, BpftraceOutput
+from kptiprof.tracer.backends.probing import load_packs
 from kptiprof.tracer.backends.writer import StreamWriter
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.probing import load_packs
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Manifest, Run
 

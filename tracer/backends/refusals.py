@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kptiprof.tracer.capture.stream import Error
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import read_or_empty
-from kptiprof.tracer.stream import Error
+from kptiprof.tracer.files.text import read_or_empty
 
 CAPABILITIES = "cap_bpf,cap_perfmon,cap_syslog,cap_ipc_lock"
 _LOCKDOWN = "/sys/kernel/security/lockdown"

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kptiprof.tracer.bundled import LAUNCHER, WORKLOAD, bundled
 from kptiprof.tracer.errors import EXIT_NOT_EXECUTABLE, EXIT_NOT_FOUND, KptiprofError
-from kptiprof.tracer.privilege import User, process_status
-from kptiprof.tracer.relay import Relay
+from kptiprof.tracer.system.bundled import LAUNCHER, WORKLOAD, bundled
+from kptiprof.tracer.system.privilege import User, process_status
+from kptiprof.tracer.system.relay import Relay
 
 # Name -> its line in /proc/PID/status, the words there that mean "on", and its boot parameter.
 TASK_MITIGATIONS = {

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kptiprof.tracer.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import read_or_empty
+from kptiprof.tracer.files.text import read_or_empty
+from kptiprof.tracer.system.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
 
 _CAP_SYS_ADMIN = 21
 _CAP_BPF = 39

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.backends.interface import Target
+from kptiprof.tracer.capture.spool import RawRun, Spool
 from kptiprof.tracer.cluster.nodes import Job, Nodes
 from kptiprof.tracer.cluster.plan import ClusterPlan
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import storable
-from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.observing import Observation
-from kptiprof.tracer.privilege import User
 from kptiprof.tracer.recording.manifest import Run
-from kptiprof.tracer.relay import Relay
-from kptiprof.tracer.spool import RawRun, Spool
-from kptiprof.tracer.tracing import TraceOptions
-from kptiprof.tracer.workload import Workload, as_user, resolve_command
+from kptiprof.tracer.session.observing import Observation
+from kptiprof.tracer.system.host import storable
+from kptiprof.tracer.system.interrupts import Interrupts
+from kptiprof.tracer.system.privilege import User
+from kptiprof.tracer.system.relay import Relay
+from kptiprof.tracer.system.workload import Workload, as_user, resolve_command
 
 _MOST_FOLDERS = 8
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.merging.cutting import Stacks, Stretch, covered_ns, cut, with_stack_ids
-from kptiprof.tracer.merging.skew import Skew, measure_skew, starts_ns
+from kptiprof.tracer.importers.cutting import Stacks, Stretch, covered_ns, cut, with_stack_ids
+from kptiprof.tracer.importers.skew import Skew, measure_skew, starts_ns
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Absence, Capture, HostSnapshots, Node, Run
 from kptiprof.tracer.recording.tables import SCHEMAS

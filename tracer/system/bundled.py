@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
 
+PROGRAMS = Path(__file__).resolve().parents[1] / "bin"
 COLLECTOR = "kptiprof-collector"
 LAUNCHER = "kptiprof-launch"
 WORKLOAD = "kptiprof-workload"
@@ -12,7 +13,7 @@ INSTALLED_COLLECTOR = Path("/usr/local/libexec/kptiprof") / COLLECTOR
 
 
 def bundled(name: str) -> Path:
-    path = Path(__file__).resolve().parent / "bin" / name
+    path = PROGRAMS / name
     if not path.is_file():
         raise KptiprofError(
             f"{path} is missing.", "Install kptiprof again, or run `make` in its checkout."

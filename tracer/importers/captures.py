@@ -5,17 +5,17 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kptiprof.tracer import stream
-from kptiprof.tracer.captures import TableBuilder
+from kptiprof.tracer.backends.probing import choose_probes, facts_of
+from kptiprof.tracer.capture import stream
+from kptiprof.tracer.capture.packing import pack
+from kptiprof.tracer.capture.spool import Spool
+from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.cluster.plan import with_detected
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.host import MOUNTS, snapshot_of
-from kptiprof.tracer.packing import pack
-from kptiprof.tracer.probing import choose_probes, facts_of
 from kptiprof.tracer.recording.archive import Recording, read_recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run
 from kptiprof.tracer.recording.nodes import CLIENT
-from kptiprof.tracer.spool import Spool
+from kptiprof.tracer.system.host import MOUNTS, snapshot_of
 from kptiprof.tracer.version import VERSION
 
 _COLLECT = "Give .kprof files, or what a server's `collect` script wrote, uncompressed."

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import IO, Self
 
-from kptiprof.tracer import stream
+from kptiprof.tracer.backends.probing import REFUSALS, Probing
+from kptiprof.tracer.backends.refusals import Conditions, explain
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.privilege import own_collector, privileged_command
-from kptiprof.tracer.probing import REFUSALS, Probing
-from kptiprof.tracer.refusals import Conditions, explain
+from kptiprof.tracer.system.privilege import own_collector, privileged_command
 
 FAST_PATHS = ("task-btf", "mmap", "batch", "cycles", "fentry", "kprobes", "shared-events")
 DEFAULT_FREQUENCY_HZ = 997  # prime, so that it does not beat with a timer

@@ -7,16 +7,24 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from kptiprof.tracer import coverage
 from kptiprof.tracer.backends.choice import start_tracing
+from kptiprof.tracer.backends.collector import Tracing
 from kptiprof.tracer.backends.interface import Target, Tracer
-from kptiprof.tracer.cluster.clocks import Alignment
+from kptiprof.tracer.capture.clocks import Alignment
+from kptiprof.tracer.capture.spool import (
+    OWN,
+    SENT,
+    RawRun,
+    Spool,
+    SpooledCapture,
+    SpooledRun,
+    pieces_of,
+)
+from kptiprof.tracer.capture.storage import CaptureReader
 from kptiprof.tracer.cluster.nodes import Nodes
-from kptiprof.tracer.cluster.storage import CaptureReader
 from kptiprof.tracer.recording.manifest import HostSnapshots, Run, Snapshot
-from kptiprof.tracer.relay import OutputLog
-from kptiprof.tracer.spool import OWN, SENT, RawRun, Spool, SpooledCapture, SpooledRun, pieces_of
-from kptiprof.tracer.tracing import Tracing
+from kptiprof.tracer.session import coverage
+from kptiprof.tracer.system.relay import OutputLog
 
 _END = b'["end"]\n'
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from kptiprof.tracer.availability import try_mechanism
+from kptiprof.tracer.backends.availability import try_mechanism
 from kptiprof.tracer.backends.choice import BACKENDS, KERNEL_BTF, LIBBPF, Trial, try_backend
+from kptiprof.tracer.backends.collector import FAST_PATHS, TraceOptions, Tracing, try_tracing
 from kptiprof.tracer.backends.event_counts import has_pmu
-from kptiprof.tracer.bundled import COLLECTOR, bundled
+from kptiprof.tracer.backends.refusals import CAPABILITIES, Conditions
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import Guest, GuestUnavailable, check_guest, fetched_kernel
 from kptiprof.tracer.recording import gaps
-from kptiprof.tracer.refusals import CAPABILITIES, Conditions
-from kptiprof.tracer.relay import Relay
-from kptiprof.tracer.tracing import FAST_PATHS, TraceOptions, Tracing, try_tracing
-from kptiprof.tracer.workload import TASK_MITIGATIONS, Workload
+from kptiprof.tracer.system.bundled import COLLECTOR, bundled
+from kptiprof.tracer.system.relay import Relay
+from kptiprof.tracer.system.workload import TASK_MITIGATIONS, Workload
 
 TRACING = "tracing"
 _JOB_ID_SOURCE = Path("/sys/fs/lustre/jobid_var")

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from kptiprof.probes.catalog import KERNEL
-from kptiprof.tracer import stream
+from kptiprof.tracer.capture import stream
 from kptiprof.tracer.recording.manifest import ProbePoint
 
 Cell = int | float | str | bool | list[str]

@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kptiprof.tracer.backends.interface import Target
+from kptiprof.tracer.capture.spool import RawRun, Spool
 from kptiprof.tracer.cluster.nodes import Nodes
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.interrupts import Interrupts
-from kptiprof.tracer.observing import Observation
-from kptiprof.tracer.privilege import process_status
 from kptiprof.tracer.recording.manifest import Run
-from kptiprof.tracer.relay import OutputLog
-from kptiprof.tracer.runs import Plan, note_stop, prepare, timestamp
-from kptiprof.tracer.spool import RawRun, Spool
+from kptiprof.tracer.session.observing import Observation
+from kptiprof.tracer.session.runs import Plan, note_stop, prepare, timestamp
+from kptiprof.tracer.system.interrupts import Interrupts
+from kptiprof.tracer.system.privilege import process_status
+from kptiprof.tracer.system.relay import OutputLog
 
 _POLL_S = 0.02
 _MOST_PROCESSES = 1024  # MAX_ROOTS in the collector

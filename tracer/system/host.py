@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from kptiprof.tracer.files.text import read_or_empty
 from kptiprof.tracer.recording.manifest import Snapshot
 
 GUEST_VARIABLE = "KPTIPROF_GUEST"
-BOOT_ID = "/proc/sys/kernel/random/boot_id"
 MOUNTS = "/proc/self/mountinfo"
 _ACCELERATORS = ("tcg", "kvm")
 _CPU = "sys/devices/system/cpu"
@@ -92,13 +92,6 @@ def _covering_mount(mountinfo: str, folder: Path) -> str:
         if point and folder.is_relative_to(point):
             found[point == "/"] = line
     return found.get(False) or found.get(True, "")
-
-
-def read_or_empty(path: Path | str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
 
 
 def _names(folder: Path) -> list[str]:

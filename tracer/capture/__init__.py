@@ -1,0 +1,1 @@
+"""What a collector streams, the spool that holds it, and its packing into a recording."""

@@ -1,0 +1,1 @@
+"""Makes recordings of other tools' files, and joins servers' own captures to a job's."""

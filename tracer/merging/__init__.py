@@ -1,1 +1,0 @@
-"""Joins what nodes recorded by themselves to the recording of a job."""

@@ -1,0 +1,1 @@
+"""Runs a workload, or watches a machine, and saves what the tracers saw."""

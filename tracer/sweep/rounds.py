@@ -1,0 +1,93 @@
+"""Carries out a sweep's rounds, and checks each recording before it counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.guests import GuestStuck
+from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path
+from kptiprof.tracer.session.runs import Plan
+from kptiprof.tracer.sweep.folder import pending, set_aside
+from kptiprof.tracer.sweep.process import CARRY_ON, workload_streams
+from kptiprof.tracer.sweep.switchers import StateSwitcher, Step
+
+
+class Inspector(Protocol):
+    """Reads the rounds. The tracer stores raw facts, and does not know what they mean."""
+
+    def why_ineffective(self, state: State, baseline: State | None) -> str | None: ...
+
+    def failure_in(self, recording: Path) -> str | None: ...
+
+
+@dataclass
+class Rounds:
+    sweep: Sweep
+    folder: Path
+    plan: Plan
+    switcher: StateSwitcher
+    inspector: Inspector
+    tell: Callable[[str], None]
+    _ineffective: set[str] = field(default_factory=set)
+
+    def run(self) -> bool:
+        """False if the machine must reboot before the sweep can go on."""
+        for state in self.sweep.states:
+            self._check(state)
+        self.switcher.resume()
+        stuck = None
+        while steps := self._steps():
+            if (step := self.switcher.reach(steps)) is None:
+                return False
+            try:
+                self._record(*step)
+            except GuestStuck:
+                if stuck == step:
+                    raise
+                stuck = step
+                self.tell("a CPU of the guest got stuck, so this round starts again")
+        return True
+
+    def _steps(self) -> list[Step]:
+        steps = pending(self.sweep, self.folder)
+        return [step for step in steps if step[1].name not in self._ineffective]
+
+    def _check(self, state: State) -> None:
+        """No more time is spent on a state that did not take effect."""
+        first = self.sweep.states[0]
+        problem = self.inspector.why_ineffective(state, None if state == first else first)
+        if problem and state == first:
+            raise KptiprofError(
+                f"The baseline, {state.name}, did not take effect: {problem}.",
+                "Start a sweep, with -o DIR, whose first state this machine can reach.",
+            )
+        if problem:
+            self._ineffective.add(state.name)
+            self.tell(f"{state.name} did not take effect, and gets no more rounds: {problem}")
+
+    def _record(self, number: int, state: State) -> None:
+        left = len(self._steps())
+        self.tell(f"round {number} of {self.sweep.rounds}: {state.name} ({left} to go)")
+        plan = replace(self.plan, mitigate=state.mitigate, label=state.name)
+        path = round_path(self.folder, state, number)
+        draft, spare_name = path.with_suffix(".draft"), f"{state.name}-{path.stem}"
+        if draft.exists():
+            set_aside(draft, self.folder, spare_name)
+        try:
+            with workload_streams():
+                self.switcher.record(plan, state, draft)
+            if failure := self.inspector.failure_in(draft):
+                raise KptiprofError(f"A run in the state {state.name} failed. {failure}")
+            draft.rename(path)
+        except KptiprofError as error:
+            error.cure = error.cure.partition("\nThe runs so far")[0].removesuffix(CARRY_ON)
+            if draft.exists():
+                error.cure += (
+                    f"\nThis round is kept in {set_aside(draft, self.folder, spare_name)}."
+                )
+            error.cure = f"{error.cure}\n{CARRY_ON}".strip()
+            raise
+        if number == 1:
+            self._check(state)

@@ -1,0 +1,1 @@
+"""This machine: its state, its privileges, and the processes that kptiprof starts on it."""
