@@ -15,14 +15,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.correlation.study import compare_configurations
-from kptiprof.analysis.export import ExportTable
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sampled.summary import compare_profiles, summarise
-from kptiprof.analysis.sampled.weights import is_profile
-from kptiprof.analysis.sides import load_side
-from kptiprof.analysis.tables import diff_tables, report_tables
+from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render.documents.tables import diff_tables, report_tables
+from kptiprof.analysis.render.formats.export import ExportTable
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.results.profiles import compare_profiles, summarise
+from kptiprof.analysis.results.study import compare_configurations
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import read_recording
 from kptiprof.tracer.recording.tables import SCHEMAS

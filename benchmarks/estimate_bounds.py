@@ -11,9 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kptiprof.analysis.estimate.bounds import Estimate, estimate_cost
-from kptiprof.analysis.estimate.prediction import predict
-from kptiprof.analysis.sweep.results import SweepResult, load_sweep
+from kptiprof.analysis.results.estimate.bounds import Estimate, estimate_cost
+from kptiprof.analysis.results.estimate.prediction import predict
+from kptiprof.analysis.results.sweep.costs import SweepResult, load_sweep
 from kptiprof.analysis.text import duration
 from kptiprof.tracer.errors import KptiprofError
 

@@ -48,8 +48,8 @@ def show(folders: list[Path]) -> None:
     # Imported here, since a guest takes minutes to load them.
     from scipy.stats import ttest_1samp
 
-    from kptiprof.analysis.sides import Side
-    from kptiprof.analysis.throughput import metrics_of
+    from kptiprof.analysis.runs.sides import Side
+    from kptiprof.analysis.runs.throughput import metrics_of
     from kptiprof.tracer.capture.packing import pack
 
     times: dict[str, dict[tuple[int, int], dict[str, float]]] = defaultdict(

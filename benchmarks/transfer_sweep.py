@@ -15,8 +15,8 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.open_mpi import ONE_RANK
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.sides import load_side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from kptiprof.analysis.trend.detect import detect
+from kptiprof.analysis.results.trend.detect import detect
 
 NOISE = 0.02
 LENGTHS = (12, 20, 40, 100)

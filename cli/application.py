@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kptiprof.analysis.correlation.application import Application
+from kptiprof.analysis.results.application import Application
 from kptiprof.cli.numbers import number_that
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.comparison import Comparison, compare
-from kptiprof.analysis.correlation.application import application_costs, cost_tables
-from kptiprof.analysis.correlation.study import compare_configurations
 from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.phases.notes import find_phase
-from kptiprof.analysis.sampled.weights import is_profile
-from kptiprof.analysis.sides import recordings_in
+from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render.documents.tables import diff_tables
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.prose.phases import find_phase
+from kptiprof.analysis.render.views.diff import print_diff, verdict_ledgers
+from kptiprof.analysis.results.application import application_costs, cost_tables
+from kptiprof.analysis.results.comparison import Comparison, compare
+from kptiprof.analysis.results.study import compare_configurations
+from kptiprof.analysis.runs.sides import recordings_in
+from kptiprof.analysis.runs.throughput import lost_headlines, only_watched
 from kptiprof.analysis.stats.gate import apply_gate
-from kptiprof.analysis.tables import diff_tables
-from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.throughput import lost_headlines, only_watched
-from kptiprof.analysis.views.diff import print_diff, verdict_ledgers
 from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.diff_study import diff_study
 from kptiprof.cli.diff_summary import diff_summary
@@ -132,7 +132,7 @@ def command(
 
     write_tables(diff_tables(comparison) + cost_tables(costs), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.diff import diff_page
+        from kptiprof.analysis.render.pages.diff import diff_page
 
         write_page(exports, diff_page(comparison, ledgers, rows, of_average, costs))
     if as_json:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from kptiprof.analysis.correlation.application import Application, application_costs, cost_tables
-from kptiprof.analysis.correlation.study import Study
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.study import print_study
+from kptiprof.analysis.results.application import Application, application_costs, cost_tables
+from kptiprof.analysis.results.study import Study
+from kptiprof.analysis.runs.throughput import lost_headlines
 from kptiprof.analysis.stats.gate import apply_gate
-from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.throughput import lost_headlines
-from kptiprof.analysis.views.study import print_study
 from kptiprof.cli.gate import report_gate
 from kptiprof.cli.output import print_json, tell
 from kptiprof.cli.tables import Exports, write_page, write_tables
@@ -33,7 +33,7 @@ def diff_study(
         gate = apply_gate(figures, fail_above, of_average, missing)
     write_tables(study.tables() + cost_tables(costs), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.diff import study_page
+        from kptiprof.analysis.render.pages.diff import study_page
 
         write_page(exports, study_page(study, of_average, costs))
     if as_json:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from kptiprof.analysis.benchmarks.means.read import read_summary
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.means import print_summary, summary_document, summary_table
+from kptiprof.analysis.results.means import compare_summary
 from kptiprof.analysis.stats.gate import apply_gate
-from kptiprof.analysis.summary.compare import compare_summary
-from kptiprof.analysis.summary.read import read_summary
-from kptiprof.analysis.summary.render import print_summary, summary_document, summary_table
-from kptiprof.analysis.terminal import make_console
 from kptiprof.cli.gate import report_gate
 from kptiprof.cli.output import print_json, tell
 from kptiprof.cli.tables import Exports, write_page, write_tables
@@ -31,7 +31,7 @@ def diff_summary(
 
     write_tables([summary_table(comparison)], exports)
     if exports.html_file:
-        from kptiprof.analysis.html.diff import summary_page
+        from kptiprof.analysis.render.pages.diff import summary_page
 
         write_page(exports, summary_page(str(path), comparison))
     if as_json:

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from kptiprof.analysis.terminal import make_console, make_table, plain
+from kptiprof.analysis.render.formats.terminal import make_console, make_table, plain
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.backends.choice import LIBBPF
 from kptiprof.tracer.session.checks import TRACING, Check, backend_checks, run_checks

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.estimate.bounds import estimate_cost
-from kptiprof.analysis.estimate.prediction import predict
-from kptiprof.analysis.estimate.view import estimate_document, print_estimate
-from kptiprof.analysis.sides import load_side
-from kptiprof.analysis.sweep.results import load_sweep
-from kptiprof.analysis.terminal import make_console
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.estimate import estimate_document, print_estimate
+from kptiprof.analysis.results.estimate.bounds import estimate_cost
+from kptiprof.analysis.results.estimate.prediction import predict
+from kptiprof.analysis.results.sweep.costs import load_sweep
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.cli.output import json_option, print_json
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.flame import Profile, filters
-from kptiprof.analysis.flame.formats import FORMATS, format_of
-from kptiprof.analysis.ledger.spans import WHOLE_RUN
-from kptiprof.analysis.profiles import TIMES, paired_profiles, single_profile
-from kptiprof.analysis.selection import NodeChoice
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.ledger.selection import NodeChoice
+from kptiprof.analysis.render.flame import Profile, filters
+from kptiprof.analysis.render.flame.formats import FORMATS, format_of
+from kptiprof.analysis.render.flame.sources import TIMES, paired_profiles, single_profile
+from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.cli.output import force_option, tell
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.tracer.cluster.plan import expand

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from kptiprof.analysis.losses import describe_losses
-from kptiprof.analysis.readers.importing import Import, ImportedRun, import_logs
-from kptiprof.analysis.readers.patterns import parse_patterns
+from kptiprof.analysis.benchmarks.importing import Import, ImportedRun, import_logs
+from kptiprof.analysis.benchmarks.patterns import parse_patterns
+from kptiprof.analysis.render.formats.terminal import add_row, make_console, make_table, plain
+from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
-from kptiprof.analysis.terminal import add_row, make_console, make_table, plain
 from kptiprof.analysis.text import counted, printable, quantity
 from kptiprof.cli.import_traces import Kind, TraceImport, kind_of
 from kptiprof.cli.output import force_option, json_option, print_json, tell

@@ -11,9 +11,9 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from kptiprof.analysis.losses import describe_losses
-from kptiprof.analysis.readers.lines import LogLines
-from kptiprof.analysis.readers.results import open_log
+from kptiprof.analysis.benchmarks.lines import LogLines
+from kptiprof.analysis.benchmarks.results import open_log
+from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import amount, counted, listed, printable
 from kptiprof.tracer.backends import perf_data, perf_script
 from kptiprof.tracer.backends.bpftrace_json import BpftraceOutput

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.losses import describe_losses
+from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import counted, duration, printable
 from kptiprof.cli.cluster_options import named_roles, role_options
 from kptiprof.cli.output import force_option, tell

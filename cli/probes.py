@@ -7,7 +7,13 @@ from typing import Any
 import click
 from rich.console import Console
 
-from kptiprof.analysis.terminal import add_row, heading, make_console, make_table, plain
+from kptiprof.analysis.render.formats.terminal import (
+    add_row,
+    heading,
+    make_console,
+    make_table,
+    plain,
+)
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.backends.availability import try_points
 from kptiprof.tracer.backends.bpftrace_script import Script

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.losses import describe_losses
+from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import counted, duration
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options
 from kptiprof.cli.output import force_option, tell

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.redaction.recordings import Redactor
-from kptiprof.analysis.sides import recordings_in
+from kptiprof.analysis.runs.redaction.recordings import Redactor
+from kptiprof.analysis.runs.sides import recordings_in
 from kptiprof.analysis.text import counted
 from kptiprof.cli.output import tell
 from kptiprof.cli.redaction import make_redactor

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.redaction.recordings import Redactor
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.runs.redaction.recordings import Redactor
+from kptiprof.analysis.runs.sides import Side, load_side
 
 redact_option = click.option(
     "--redact", is_flag=True, help="Leave out host names, user names, paths and arguments."

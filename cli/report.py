@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.ledger.spans import WHOLE_RUN
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.phases.notes import find_phase
-from kptiprof.analysis.phases.split import split_sides
-from kptiprof.analysis.sampled.weights import is_profile
-from kptiprof.analysis.tables import report_tables
-from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.views.report import print_report
+from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render.documents.tables import report_tables
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.prose.phases import find_phase
+from kptiprof.analysis.render.views.report import print_report
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.phases.split import split_sides
+from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.cli.sampled import show_profiles
@@ -63,7 +63,7 @@ def command(
         find_phase(split_sides([overview.side]), phase)
     write_tables(report_tables(overview), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.report import report_page
+        from kptiprof.analysis.render.pages.report import report_page
 
         write_page(exports, report_page(overview, rows, phase))
     if as_json:

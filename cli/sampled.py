@@ -2,10 +2,10 @@
 
 import click
 
-from kptiprof.analysis.sampled.summary import compare_profiles, summarise
-from kptiprof.analysis.sampled.view import print_summary
-from kptiprof.analysis.sides import Side
-from kptiprof.analysis.terminal import make_console
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.profiles import print_summary
+from kptiprof.analysis.results.profiles import compare_profiles, summarise
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.cli.output import print_json, tell
 from kptiprof.cli.tables import Exports, write_page, write_tables
 
@@ -24,7 +24,7 @@ def show_profiles(sides: list[Side], rows: int, as_json: bool, exports: Exports)
     summary = compare_profiles(*sides) if len(sides) > 1 else summarise(sides[0])
     write_tables(summary.tables(), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.sampled import profiles_page
+        from kptiprof.analysis.render.pages.sampled import profiles_page
 
         write_page(exports, profiles_page(sides, lambda out: print_summary(out, summary, rows)))
     if as_json:

@@ -6,6 +6,8 @@ from zipfile import is_zipfile
 
 import click
 
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.state import print_state, state_document, state_notes
 from kptiprof.analysis.state import (
     HostState,
     changed_during_run,
@@ -14,8 +16,6 @@ from kptiprof.analysis.state import (
     state_changes,
 )
 from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
-from kptiprof.analysis.state.view import print_state, state_document, state_notes
-from kptiprof.analysis.terminal import make_console
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.system.host import read_snapshot
@@ -72,9 +72,9 @@ def _read(source: str, node: str | None) -> tuple[HostState, list[str]]:
 
 def _recorded_state(path: Path, name: str | None) -> tuple[HostState, list[str]]:
     # pyarrow is slow to import.
-    from kptiprof.analysis.nodes.changes import odd_nodes
-    from kptiprof.analysis.nodes.fleet import fleet_of, typical
-    from kptiprof.analysis.nodes.names import brief
+    from kptiprof.analysis.state.fleet import fleet_of, typical
+    from kptiprof.analysis.state.fleet_changes import odd_nodes
+    from kptiprof.analysis.state.node_names import brief
     from kptiprof.tracer.recording.archive import read_recording
     from kptiprof.tracer.recording.nodes import node_set
 

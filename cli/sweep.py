@@ -12,11 +12,11 @@ from typing import Any
 import click
 import msgspec
 
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.sweep import print_sweep, summary, sweep_tables
+from kptiprof.analysis.results.sweep.checks import RoundInspector, promised
+from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.analysis.state import Status, interpret
-from kptiprof.analysis.sweep.checks import RoundInspector, promised
-from kptiprof.analysis.sweep.results import load_sweep
-from kptiprof.analysis.sweep.view import print_sweep, summary, sweep_tables
-from kptiprof.analysis.terminal import make_console
 from kptiprof.analysis.text import printable
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import force_option, json_option, print_json, tell
@@ -323,7 +323,7 @@ def _report(folder: Path, as_json: bool, exports: Exports, redact: bool) -> int:
     result = load_sweep(folder, make_redactor() if redact else None)
     write_tables(sweep_tables(result), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.sweep import sweep_page
+        from kptiprof.analysis.render.pages.sweep import sweep_page
 
         write_page(exports, sweep_page(result))
     if as_json:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kptiprof.analysis.export import ExportTable, to_csv, to_markdown
+from kptiprof.analysis.render.formats.export import ExportTable, to_csv, to_markdown
 from kptiprof.cli.output import tell
 from kptiprof.tracer.files.output import check_writable, write_text
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.readers.patterns import parse_patterns
-from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.trend import documents, view
-from kptiprof.analysis.trend.dates import trend_by_date
-from kptiprof.analysis.trend.groups import check_metric_names
-from kptiprof.analysis.trend.load import LeftOut, Loaded, find_files, load
-from kptiprof.analysis.trend.scale import trend_by_nodes
-from kptiprof.analysis.trend.sides import find_sides, given_sides
+from kptiprof.analysis.benchmarks.patterns import parse_patterns
+from kptiprof.analysis.render.documents import trend as documents
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views import trend as view
+from kptiprof.analysis.results.trend.dates import trend_by_date
+from kptiprof.analysis.results.trend.groups import check_metric_names
+from kptiprof.analysis.results.trend.load import LeftOut, Loaded, find_files, load
+from kptiprof.analysis.results.trend.scale import trend_by_nodes
+from kptiprof.analysis.results.trend.sides import find_sides, given_sides
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.cli.tables import Exports, export_options, write_page, write_tables
 from kptiprof.tracer.errors import KptiprofError
@@ -90,7 +91,7 @@ def command(
     if exports.wanted:
         write_tables(tables(document), exports)
     if exports.html_file:
-        from kptiprof.analysis.html.trend import trend_page
+        from kptiprof.analysis.render.pages.trend import trend_page
 
         write_page(exports, trend_page(scale if by_nodes else dates, notes))
     if as_json:

@@ -55,7 +55,7 @@ class WorkloadOptions:
         if self.light and self.backend not in (None, LIBBPF):
             raise click.UsageError("--light needs kptiprof's own collector: leave out --backend.")
         if self.metric:
-            from kptiprof.analysis.readers.patterns import parse_patterns
+            from kptiprof.analysis.benchmarks.patterns import parse_patterns
 
             parse_patterns(self.metric)
         return Plan(

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.ledger import frames
-from kptiprof.analysis.sides import load_side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.sides import load_side
+from kptiprof.analysis.stacks import frames
 
 
 def check_thunks(off, retpoline):

@@ -3,7 +3,7 @@
 import pyarrow as pa
 from msgspec.structs import replace
 
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.recording.manifest import HostSnapshots, Node
 from kptiprof.tracer.recording.tables import SCHEMAS
 from tests.simulation import HOST, Thread, simulate

@@ -5,7 +5,7 @@ from itertools import accumulate, count
 
 import numpy as np
 
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Capture, HostSnapshots, Manifest, Run

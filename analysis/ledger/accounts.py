@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kptiprof.analysis.ledger import frames
-from kptiprof.analysis.ledger.chains import Positions, groups_of
-from kptiprof.analysis.ledger.frames import Frames
-from kptiprof.analysis.ledger.merging import StandIns, Use, merge_light_callees
-from kptiprof.analysis.ledger.pruning import has_too_many
-from kptiprof.analysis.ledger.spans import Span, ratio, sum_by
-from kptiprof.analysis.ledger.stack_table import stacks_of
-from kptiprof.analysis.ledger.stacks import StackIndex, index_of
 from kptiprof.analysis.ledger.working import (
     counters_of,
     mark_working,
     only_launchers,
     thread_totals,
 )
-from kptiprof.analysis.nodes.samples import Samples, Site
+from kptiprof.analysis.runs.spans import Span, ratio, sum_by
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.chains import Positions, groups_of
+from kptiprof.analysis.stacks.frames import Frames
+from kptiprof.analysis.stacks.index import StackIndex, index_of
+from kptiprof.analysis.stacks.merging import StandIns, Use, merge_light_callees
+from kptiprof.analysis.stacks.pruning import has_too_many
+from kptiprof.analysis.stacks.samples import Samples, Site
+from kptiprof.analysis.stacks.table import stacks_of
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.tables import THREAD_COUNTERS
 

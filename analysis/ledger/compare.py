@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kptiprof.analysis import gaps
-from kptiprof.analysis.ledger import frames
+from kptiprof.analysis.cluster.compare import TierLedger, compare_tiers
+from kptiprof.analysis.cluster.spread import Spread, find_spreads
 from kptiprof.analysis.ledger.accounts import Account, open_accounts
 from kptiprof.analysis.ledger.diffuse import Background, Diffuse, changed_counts, find_background
 from kptiprof.analysis.ledger.levelling import gaps_in, level
 from kptiprof.analysis.ledger.matrix import Estimate, Matrix, estimate, trial_means
 from kptiprof.analysis.ledger.paths import PathChange, compare_paths
 from kptiprof.analysis.ledger.probe_cost import remove_unsampled_cost
-from kptiprof.analysis.ledger.spans import Span
-from kptiprof.analysis.nodes.spread import Spread, find_spreads
-from kptiprof.analysis.sides import by_boot, trials
+from kptiprof.analysis.runs import gaps
+from kptiprof.analysis.runs.sides import by_boot, trials
+from kptiprof.analysis.runs.spans import Span
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.analysis.tiers.compare import TierLedger, compare_tiers
 from kptiprof.tracer.recording.archive import Recording
 
 _SMALLEST_COUNT_SHARE = 0.01

@@ -10,8 +10,8 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.matrix import Matrix, estimate
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats
 

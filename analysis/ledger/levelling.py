@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from kptiprof.analysis.gaps import KERNEL_BUCKETS, Gaps, gaps_of
-from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account, Entry
+from kptiprof.analysis.runs.gaps import KERNEL_BUCKETS, Gaps, gaps_of
+from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.recording import gaps
 
 KERNEL_FRAME = "[kernel]"

@@ -7,9 +7,9 @@ from operator import attrgetter
 
 import numpy as np
 
-from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account, Entry
-from kptiprof.analysis.sides import by_boot, trials
+from kptiprof.analysis.runs.sides import by_boot, trials
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import Floats, welch
 

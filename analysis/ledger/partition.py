@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kptiprof.analysis.ledger.accounts import Entry
-from kptiprof.analysis.ledger.frames import before_merged
+from kptiprof.analysis.stacks.frames import before_merged
 from kptiprof.analysis.stats.welch import Floats
 
 # The process and the syscall. Different syscalls are kept apart even when they are small.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kptiprof.analysis.ledger import frames
+from kptiprof.analysis.cluster.waits import WaitNames
 from kptiprof.analysis.ledger.accounts import Entry
 from kptiprof.analysis.ledger.diffuse import Background
-from kptiprof.analysis.ledger.frames import Frames
 from kptiprof.analysis.ledger.matrix import Matrix, interval
 from kptiprof.analysis.ledger.partition import branch_count, partition
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.analysis.stats.change import Interval
 from kptiprof.analysis.stats.welch import ALPHA, Floats, discoveries, welch
-from kptiprof.analysis.tiers.waits import WaitNames
 
 _SHARE_OF_BUCKET = 0.25
 _SHARE_OF_CHANGE = 0.02

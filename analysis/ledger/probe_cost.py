@@ -10,8 +10,8 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.recording.manifest import Calibration, Run
 
 # The calibration loop makes a write and a read for each switch.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kptiprof.analysis.ledger.spans import Span, sum_by
+from kptiprof.analysis.runs.spans import Span, sum_by
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.tables import THREAD_COUNTERS
 

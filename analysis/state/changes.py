@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from kptiprof.analysis.nodes.names import brief, roles_title
 from kptiprof.analysis.state.cmdline import split_parameters
 from kptiprof.analysis.state.host import FileSystem, HostState, interpret
 from kptiprof.analysis.state.mechanisms import MECHANISMS
+from kptiprof.analysis.state.node_names import brief, roles_title
 from kptiprof.analysis.state.status import IDLE, Status
 from kptiprof.analysis.state.switches import MECHANISM_OF, SWITCHES
 from kptiprof.analysis.state.wording import KNOWN_FILES, read_file

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kptiprof.analysis.state.host import CPU, VULNERABILITIES
+from kptiprof.analysis.state.mechanisms import HYPERVISOR_FILES
 from kptiprof.analysis.state.switches import MECHANISM_OF, SWITCHES
-from kptiprof.analysis.state.wording import HYPERVISOR_FILES, KNOWN_FILES, read_file
+from kptiprof.analysis.state.wording import KNOWN_FILES, read_file
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import Snapshot
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.accuracy.cases import CAUSES, Kind
-from kptiprof.analysis.comparison import Comparison, compare
 from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.ledger.frames import ON_CPU
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.results.comparison import Comparison, compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import Side, load_side
+from kptiprof.analysis.stacks.frames import ON_CPU
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.capture.table_builder import TableBuilder

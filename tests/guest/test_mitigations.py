@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from kptiprof.analysis.sweep.results import load_sweep
+from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import read_recording

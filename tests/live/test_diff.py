@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kptiprof.analysis.ledger.frames import ON_CPU
+from kptiprof.analysis.stacks.frames import ON_CPU
 from tests.support import require
 
 

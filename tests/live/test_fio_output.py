@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kptiprof.analysis.readers import read_results
+from kptiprof.analysis.benchmarks import read_results
 from tests.support import require
 
 # Two jobs that write 256 blocks each, then one that reads 128.

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from kptiprof.analysis.losses import describe_losses
+from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.tracer.capture import coarsening
 from kptiprof.tracer.capture import table_builder as captures
 from kptiprof.tracer.capture.table_builder import TableBuilder

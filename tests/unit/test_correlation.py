@@ -7,11 +7,11 @@ import json
 import pytest
 
 from kptiprof.analysis import api
-from kptiprof.analysis.correlation.configurations import find_configurations
-from kptiprof.analysis.correlation.crossings import fit_crossings
-from kptiprof.analysis.correlation.loss import PhaseLoss
-from kptiprof.analysis.correlation.study import compare_configurations
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.ledger.loss import PhaseLoss
+from kptiprof.analysis.results.crossings import fit_crossings
+from kptiprof.analysis.results.study import compare_configurations
+from kptiprof.analysis.runs.configurations import find_configurations
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.recording.archive import write_recording
 from tests import benchmark_logs
 from tests.simulated_ior import ior

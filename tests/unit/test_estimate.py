@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from kptiprof.analysis.estimate.bounds import estimate_cost
-from kptiprof.analysis.estimate.places import FASTEST_KPTI_NS
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.results.estimate.bounds import estimate_cost
+from kptiprof.analysis.results.estimate.places import FASTEST_KPTI_NS
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.recording.archive import read_recording, write_recording
 from kptiprof.tracer.recording.sweep_folder import State
 from tests import simulation

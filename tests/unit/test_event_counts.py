@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
 from kptiprof.tracer.recording.tables import SCHEMAS
 from tests.simulation import OPS, READ_LOOP, Thread, simulate
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from kptiprof.analysis.export import ExportTable, to_csv, to_markdown
+from kptiprof.analysis.render.formats.export import ExportTable, to_csv, to_markdown
 from kptiprof.analysis.text import printable
 from kptiprof.cli.tables import Exports, write_tables
 from kptiprof.tracer.errors import KptiprofError

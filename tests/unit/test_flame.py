@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kptiprof.analysis.flame import (
+from kptiprof.analysis.render.flame import (
     Profile,
     colours,
     folded,
@@ -14,7 +14,7 @@ from kptiprof.analysis.flame import (
     render_diff_svg,
     render_svg,
 )
-from kptiprof.analysis.flame.layout import lay_out
+from kptiprof.analysis.render.flame.layout import lay_out
 from kptiprof.tracer.errors import KptiprofError
 from tests.browser import chromium
 

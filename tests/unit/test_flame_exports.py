@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.analysis.flame.layout import lay_out
+from kptiprof.analysis.render.flame.layout import lay_out
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Node
 from tests.simulated_cluster import add_server, simulate_cluster

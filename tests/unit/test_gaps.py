@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sides import Side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.backends.kernel_symbols import matching
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.archive import read_recording

@@ -10,16 +10,16 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.html.charts.latency import histograms
-from kptiprof.analysis.html.charts.ledger import waterfall, waterfall_steps
-from kptiprof.analysis.html.charts.runs import comparison_panels
-from kptiprof.analysis.html.charts.timeline import course_of
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sides import load_side
-from kptiprof.analysis.summary.read import FIGURE_COLUMNS
-from kptiprof.analysis.trend.chart import LEGEND
-from kptiprof.analysis.views.parts import ledger_scale
+from kptiprof.analysis.benchmarks.means.read import FIGURE_COLUMNS
+from kptiprof.analysis.render.charts.ascii_dates import LEGEND
+from kptiprof.analysis.render.charts.latency import histograms
+from kptiprof.analysis.render.charts.ledger import waterfall, waterfall_steps
+from kptiprof.analysis.render.charts.runs import comparison_panels
+from kptiprof.analysis.render.charts.timeline import course_of
+from kptiprof.analysis.render.views.parts import ledger_scale
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.recording.archive import write_recording
 from tests.browser import chromium
 from tests.simulated_ior import ior

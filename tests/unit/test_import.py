@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from kptiprof.analysis.readers import excerpt, read_results, run_results
+from kptiprof.analysis.benchmarks import excerpt, read_results, run_results
 from kptiprof.analysis.state.host import VULNERABILITIES
 from kptiprof.tracer.recording.archive import read_recording
 from tests.benchmark_logs import FIO, IOR, LOGS, MDTEST

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kptiprof.analysis.ledger import frames
+from kptiprof.analysis.stacks import frames
 
 READ = "entry_SYSCALL_64_after_hwframe do_syscall_64 ksys_read"
 FRED = "asm_fred_entrypoint_user fred_entry_from_user"

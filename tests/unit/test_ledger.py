@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.ledger import frames
 from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.compare import compare_phase
 from kptiprof.analysis.ledger.matrix import Matrix
-from kptiprof.analysis.ledger.spans import whole_runs
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.spans import whole_runs
+from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.recording.tables import THREAD_COUNTERS
 from tests.simulation import ENTRY, PTI, READ_LOOP, Thread, plus, simulate
 

@@ -6,15 +6,15 @@ from functools import cache
 
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.flame.colours import layer_colours
-from kptiprof.analysis.html.charts.runs import box_plots, comparison_panels
-from kptiprof.analysis.sides import load_side
-from kptiprof.analysis.terminal import make_console
-from kptiprof.analysis.tiers.crosscheck import check_counters
-from kptiprof.analysis.tiers.places import places_of
-from kptiprof.analysis.verdict import reach_verdict
-from kptiprof.analysis.views.tiers import print_tier_changes
+from kptiprof.analysis.cluster.crosscheck import check_counters
+from kptiprof.analysis.render.charts.runs import box_plots, comparison_panels
+from kptiprof.analysis.render.flame.colours import layer_colours
+from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.views.tiers import print_tier_changes
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.sides import load_side
+from kptiprof.analysis.stacks.places import places_of
+from kptiprof.analysis.verdict.reach import reach_verdict
 from tests.support import EXAMPLES
 
 FOLDER = EXAMPLES / "lustre"

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.ledger import frames, pruning
-from kptiprof.analysis.ledger.chains import Chains
-from kptiprof.analysis.profiles import compared_profiles
-from kptiprof.analysis.sampled.summary import compare_profiles
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.render.flame.sources import compared_profiles
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.profiles import compare_profiles
+from kptiprof.analysis.runs.sides import Side, load_side
+from kptiprof.analysis.stacks import frames, pruning
+from kptiprof.analysis.stacks.chains import Chains
 from kptiprof.cli.main import main
 from kptiprof.tracer.recording import packed
 from kptiprof.tracer.recording.archive import write_recording

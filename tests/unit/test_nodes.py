@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.nodes.notes import node_notes
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.profiles import single_profile
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.render.flame.sources import single_profile
+from kptiprof.analysis.render.prose.nodes import node_notes
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import Side, load_side
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import packed
 from kptiprof.tracer.recording.archive import write_recording

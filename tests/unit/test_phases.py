@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.phases.split import split_sides
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.phases.split import split_sides
+from kptiprof.analysis.runs.sides import Side, load_side
 from kptiprof.tracer.recording.archive import read_recording, write_recording
 from tests import benchmark_logs
 from tests.simulated_ior import ior

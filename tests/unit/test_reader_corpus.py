@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from kptiprof.analysis.readers import read_file
+from kptiprof.analysis.benchmarks import read_file
 from tests.support import shared
 
 CORPUS = shared("corpus/benchmarks")

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kptiprof.analysis.readers import lines, read_results
+from kptiprof.analysis.benchmarks import lines, read_results
 from kptiprof.tracer.errors import KptiprofError
 from tests.benchmark_logs import FIO, IOR, LOGS, MDTEST, WORKLOAD
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kptiprof.analysis.readers import parse_pattern, read_results
+from kptiprof.analysis.benchmarks import parse_pattern, read_results
 from kptiprof.tracer.errors import KptiprofError
 from tests.benchmark_logs import IOR
 

@@ -8,8 +8,8 @@ from datetime import datetime
 
 import pytest
 
-from kptiprof.analysis.readers import read_results
-from kptiprof.analysis.readers.registry import READERS
+from kptiprof.analysis.benchmarks import read_results
+from kptiprof.analysis.benchmarks.registry import READERS
 from tests import benchmark_logs as logs
 from tests.benchmark_logs import LOGS, MIB
 
@@ -214,7 +214,7 @@ def test_unknown_output(text):
 
 
 def test_reading_needs_no_heavy_library():
-    code = "import sys, kptiprof.analysis.readers; print(*sys.modules)"
+    code = "import sys, kptiprof.analysis.benchmarks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "scipy", "numpy", "pyarrow"} & set(loaded)
 

@@ -8,11 +8,11 @@ import zipfile
 import pyarrow.parquet as pq
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.redaction.aliases import Aliases
-from kptiprof.analysis.redaction.recordings import Redactor
-from kptiprof.analysis.sides import load_side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.redaction.aliases import Aliases
+from kptiprof.analysis.runs.redaction.recordings import Redactor
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Absence
 from tests.simulated_cluster import add_server, simulate_cluster

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.tiers.crosscheck import check_counters
+from kptiprof.analysis.cluster.crosscheck import check_counters
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import ProbePoint
 from tests.simulation import OPS, plus, simulate

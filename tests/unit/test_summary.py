@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kptiprof.analysis.direction import infer_higher_is_better
+from kptiprof.analysis.benchmarks.direction import infer_higher_is_better
+from kptiprof.analysis.benchmarks.means.read import read_summary
+from kptiprof.analysis.results.means import compare_summary
 from kptiprof.analysis.stats.gate import apply_gate
-from kptiprof.analysis.summary.compare import compare_summary
-from kptiprof.analysis.summary.read import read_summary
 from kptiprof.cli.diff_summary import diff_summary
 from kptiprof.cli.tables import Exports
 from kptiprof.tracer.errors import KptiprofError

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kptiprof.analysis.sweep.additivity import choose_parts, contrast
-from kptiprof.analysis.sweep.results import load_sweep
-from kptiprof.analysis.sweep.view import summary
+from kptiprof.analysis.render.views.sweep import summary
+from kptiprof.analysis.results.sweep.additivity import choose_parts, contrast
+from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import GuestStuck
 from kptiprof.tracer.recording.archive import write_recording

@@ -5,9 +5,9 @@ import re
 import pyarrow as pa
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.tiers.crosscheck import check_counters, disagreements
+from kptiprof.analysis.cluster.crosscheck import check_counters, disagreements
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Calibration, ProbePoint
 from kptiprof.tracer.recording.tables import SCHEMAS

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from kptiprof.analysis.trend.commands import parse_launch
+from kptiprof.analysis.benchmarks.commands import parse_launch
 from kptiprof.tracer.recording.archive import Recording, write_recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run
 from tests.simulated_cluster import add_server, simulate_cluster

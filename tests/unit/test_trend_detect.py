@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import trend_detection
-from kptiprof.analysis.trend.detect import detect
+from kptiprof.analysis.results.trend.detect import detect
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -112,7 +112,7 @@ def test_a_sweeps_state_cannot_name_another_folder(cli, tmp_path):
 
 
 def test_a_pattern_that_backtracks_is_given_up(refusal, good, monkeypatch):
-    monkeypatch.setattr("kptiprof.analysis.readers.time_limit.LEAST_SECONDS", 0.2)
+    monkeypatch.setattr("kptiprof.analysis.benchmarks.time_limit.LEAST_SECONDS", 0.2)
     manifest = json.loads(members_of(good)["manifest.json"]) | {"metric_patterns": ["x=(a+)+b"]}
     assert "backtracks" in refusal(
         {"manifest.json": json.dumps(manifest), OUTPUT: b"a" * 99 + b"\n"}

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from kptiprof.analysis.comparison import compare
-from kptiprof.analysis.sides import Side, load_side
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.sides import Side, load_side
 from kptiprof.tracer.recording.archive import write_recording
 from tests.simulation import ENTRY, FLAWS, PTI, READ_LOOP, RETPOLINES, Thread, plus, simulate
 from tests.support import EXAMPLES

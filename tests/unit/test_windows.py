@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from kptiprof.analysis.overview import survey
-from kptiprof.analysis.sides import Side
-from kptiprof.analysis.windows import count_margins
+from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.runs.windows import count_margins
 from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Manifest, Run

@@ -1,0 +1,1 @@
+"""Reads the tables of means, deviations and counts that `diff --summary` compares."""

@@ -1,0 +1,1 @@
+"""What lies beneath a client's wait: nodes, tiers, RPCs and helper threads."""

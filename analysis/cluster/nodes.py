@@ -1,0 +1,88 @@
+"""One side's nodes, as `report` and `diff` give them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kptiprof.analysis.render.prose.nodes import MissingNodes, missing_nodes
+from kptiprof.analysis.runs.sides import RunRecord, Side
+from kptiprof.analysis.state.fleet_changes import OddNodes, odd_nodes
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRow:
+    """The state is None where it could not be read."""
+
+    name: str
+    roles: list[str]
+    pti: str | None
+    spectre_v2: str | None
+    microcode: str | None
+    kernel: str | None
+    active: list[str] | None
+    odd: bool
+    traced_runs: int
+    missed_runs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Nodes:
+    rows: list[NodeRow]
+    odd: list[OddNodes]
+    missing: list[MissingNodes]
+
+    def document(self) -> dict[str, object]:
+        return {"nodes": self.rows, "odd_nodes": self.odd, "missing_nodes": self.missing}
+
+
+def describe_nodes(side: Side) -> Nodes:
+    roles = {node.name: node.roles for each in side.recordings for node in each.manifest.nodes}
+    states = {m.name: m.likeness for record in reversed(side.runs) for m in record.fleet.members}
+    if len(roles) == 1 and side.state:
+        states = dict.fromkeys(roles, side.state)
+    odd = odd_nodes(side.fleet)
+    odd_names = {name for each in odd for name in each.names}
+    traced = _traced_runs(side.runs)
+    missed = Counter(each.node_name(a.node) for each in side.runs for a in each.run.absent)
+    rows = []
+    for name, own in roles.items():
+        state = states.get(name)
+        rows.append(
+            NodeRow(
+                name=name,
+                roles=own,
+                pti=state.pti if state else None,
+                spectre_v2=state.spectre_v2 if state else None,
+                microcode=state.microcode if state else None,
+                kernel=state.kernel if state else None,
+                active=sorted(state.active) if state else None,
+                odd=name in odd_names,
+                traced_runs=traced[name],
+                missed_runs=missed[name],
+            )
+        )
+    return Nodes(rows=rows, odd=odd, missing=missing_nodes(side.runs))
+
+
+def syscalls_by_node(records: Sequence[RunRecord]) -> dict[str, dict[str, float]]:
+    """Each node's count of each syscall, as a mean over those of the runs that traced it."""
+    totals: dict[str, dict[str, int]] = {}
+    for record in records:
+        rows = record.pool.rows("syscalls")
+        sums = rows.group_by(["node", "name"]).aggregate([("count", "sum")]).to_pydict()
+        for node, call, count in zip(sums["node"], sums["name"], sums["count_sum"], strict=True):
+            own = totals.setdefault(record.node_name(node), {})
+            own[call] = own.get(call, 0) + count
+    runs = _traced_runs(records)
+    return {
+        name: {call: _mean(count, runs[name] or len(records)) for call, count in own.items()}
+        for name, own in totals.items()
+    }
+
+
+def _mean(count: int, runs: int) -> float:
+    return count / runs if count % runs else count // runs
+
+
+def _traced_runs(records: Sequence[RunRecord]) -> Counter[str]:
+    return Counter(each.node_name(c.node) for each in records for c in each.run.captures)

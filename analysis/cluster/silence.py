@@ -1,0 +1,88 @@
+"""Finds the probes that never fired though they had cause to, and what must be withheld for it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from kptiprof.analysis.cluster.crosscheck import SENT_RPCS, SLACK, tallies_of
+from kptiprof.analysis.runs.sides import RunRecord, Side
+from kptiprof.analysis.state.node_names import brief
+from kptiprof.analysis.text import first_few, listed
+from kptiprof.tracer.recording.nodes import node_set
+
+SAMPLER, ALL_FUNCTIONS = "the sampler", "every function"
+# What rests on a probe.
+LEDGER, RPCS, SERVERS, FUNCTION = "ledger", "rpcs", "servers", "function"
+_WITHHELD = {
+    LEDGER: "the ledger",
+    RPCS: "the RPCs",
+    SERVERS: "the servers' share of the wait",
+    FUNCTION: "those functions' counts and times",
+}
+_CLIENT_FUNCTIONS = ("ll_", "mdc_", "ptl_send_rpc", "LNetPut")
+# So many were due that none is no accident.
+_SAMPLES_DUE = 50
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class SilentProbe:
+    """It stayed at zero in a traced run, while the file system's counter rose by `counted`."""
+
+    probe: str
+    node: str
+    counted: int | None  # None where the proof is another
+    withholds: str
+
+
+def silent_probes(records: Iterable[RunRecord]) -> list[SilentProbe]:
+    found = [each for record in records for each in (*_by_counters(record), *_by_trial(record))]
+    found.sort(key=lambda each: (-(each.counted or 0), each.probe, each.node))
+    return list({(each.probe, each.node): each for each in found}.values())
+
+
+def withheld(records: Iterable[RunRecord]) -> set[str]:
+    return {each.withholds for each in silent_probes(records)}
+
+
+def _by_counters(record: RunRecord) -> Iterable[SilentProbe]:
+    for tally in tallies_of(record):
+        if not tally.probed and tally.counted > SLACK:
+            rests = FUNCTION if tally.probe.startswith(_CLIENT_FUNCTIONS) else SERVERS
+            rests = RPCS if tally.probe == SENT_RPCS else rests
+            yield SilentProbe(tally.probe, record.node_name(tally.node), tally.counted, rests)
+
+
+def _by_trial(record: RunRecord) -> Iterable[SilentProbe]:
+    """The collector tries its function probes, and the scheduler's totals vouch for samples."""
+    captures = [each for each in record.run.captures if each.backend == "libbpf"]
+    sampled = pc.unique(record.recording.rows_of_run("samples", record.index)["node"]).to_pylist()
+    for capture in captures:
+        name, is_client = record.node_name(capture.node), capture.node in record.pool.clients
+        if any(point.refusal == "silent" for point in capture.points):
+            yield SilentProbe(ALL_FUNCTIONS, name, None, RPCS if is_client else SERVERS)
+        if is_client and capture.node not in sampled:
+            times = record.recording.rows_of_run("thread_time", record.index)
+            cpu_ns = pc.sum(times["cpu_ns"].filter(pc.equal(times["node"], capture.node))).as_py()
+            if (cpu_ns or 0) * capture.frequency_hz > _SAMPLES_DUE * 1e9:
+                yield SilentProbe(SAMPLER, name, None, LEDGER)
+
+
+def silence_warning(*sides: Side) -> str:
+    """For the first screen; empty if every probe fired."""
+    silent = silent_probes(record for side in sides for record in side.traced)
+    if not silent:
+        return ""
+    names = first_few(list(dict.fromkeys(each.probe for each in silent)), _MOST_NAMED, "{} more")
+    where = [side.name for side in sides if len(sides) > 1 and silent_probes(side.traced)]
+    nodes = brief(node_set(each.node for each in silent))
+    proof = ", though the file system's own counters moved" * any(each.counted for each in silent)
+    figures = [text for key, text in _WITHHELD.items() if any(e.withholds == key for e in silent)]
+    cure = (
+        "Record with --without cycles." if silent[-1].probe == SAMPLER else "Run `kptiprof doctor`."
+    )
+    return (
+        f"Probes did not fire{f' in {listed(where)}' * bool(where)}: nothing came from "
+        f"{listed(names)} on {nodes}{proof}. Withheld: {listed(figures)}. {cure}"
+    )

@@ -1,1 +1,0 @@
-"""Ties ledgers to the loss of throughput. See docs/phases.md."""

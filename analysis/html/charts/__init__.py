@@ -1,1 +1,0 @@
-"""The pages' charts. Importing any of them loads matplotlib."""

@@ -1,0 +1,106 @@
+"""Loss of throughput against kernel crossings, and against the number of nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import EngFormatter, NullLocator
+
+from kptiprof.analysis.ledger.loss import PhaseLoss
+from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.charts import canvas
+from kptiprof.analysis.render.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, chart
+from kptiprof.analysis.results.crossings import CrossingFit
+from kptiprof.analysis.stats.change import Interval
+
+_MOST_LINES = 12
+_COLOURS = (VERMILION, BLUE, GREEN, ORANGE)
+_MARKERS = "os^Dv"
+_MOST_LABELS = len(_COLOURS) * len(_MARKERS)  # beyond which two points would look alike
+
+
+@dataclass(frozen=True)
+class NodeLoss:
+    nodes: int
+    loss_pct: float
+    ci_pct: Interval | None
+
+
+def against_crossings(losses: dict[str, PhaseLoss], fit: CrossingFit | None) -> Figure | None:
+    rates = {name: rate for name, loss in losses.items() if (rate := loss.crossings_per_second)}
+    if len(rates) < 2:
+        return None
+    names = sorted(rates, key=rates.__getitem__)
+
+    def draw(figure: Canvas) -> None:
+        axes = figure.add_subplot()
+        keys = []
+        for at, name in enumerate(names):
+            loss, look = losses[name], _look(at)
+            keys += axes.plot(rates[name], loss.measured_pct, linestyle="none", **look)
+            if loss.measured_ci_pct:
+                axes.vlines(rates[name], *loss.measured_ci_pct, look["color"], linewidth=1)
+        if fit:
+            ends = np.array([0.0, rates[names[-1]]])
+            line = fit.intercept_pct + 100 * ends * fit.ns_per_crossing / 1e9
+            axes.plot(ends, line, color=INK, linestyle="-" if fit.significant else ":", zorder=1)
+        if len(names) <= _MOST_LABELS:
+            texts = [canvas.label(name, 36) for name in names]
+            figure.legend(keys, texts, loc="outside right upper", fontsize=8.5)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.set_xlabel("kernel crossings a second in each working thread, at the new side's pace")
+        _loss_axis(axes)
+
+    caption = "A point for each phase, with its 95% interval where one is known. "
+    caption += fit.text if fit else "A fitted line takes three phases."
+    return chart("crossings", caption, max(3.4, 0.19 * min(len(names), _MOST_LABELS)), draw)
+
+
+def against_nodes(lines: dict[str, Sequence[NodeLoss]]) -> Figure | None:
+    lines = {name: own for name, own in lines.items() if len({each.nodes for each in own}) > 1}
+    shown = dict(list(lines.items())[:_MOST_LINES])
+    if not shown:
+        return None
+
+    def draw(figure: Canvas) -> None:
+        axes = figure.add_subplot()
+        keys = []
+        for at, own in enumerate(shown.values()):
+            # A little apart, or the lines' intervals would hide each other.
+            shift, look = 1.025 ** (at - (len(shown) - 1) / 2), _look(at)
+            points = sorted(own, key=lambda each: each.nodes)
+            places = [each.nodes * shift for each in points]
+            keys += axes.plot(places, [each.loss_pct for each in points], **look)
+            for place, each in zip(places, points, strict=True):
+                if each.ci_pct:
+                    axes.vlines(place, *each.ci_pct, look["color"], linewidth=1)
+        counts = sorted({each.nodes for own in shown.values() for each in own})
+        axes.set_xscale("log")
+        axes.set_xticks(counts, [f"{count:,}" for count in counts])
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set_xlabel("nodes")
+        _loss_axis(axes)
+        if len(shown) > 1:
+            texts = [canvas.label(name, 36, 2) for name in shown]
+            figure.legend(keys, texts, loc="outside right upper", fontsize=8.5)
+
+    caption = "Loss at each node count, with its 95% interval where one is known."
+    if len(lines) > len(shown):
+        caption += f" The first {len(shown)} of {len(lines)} figures are drawn."
+    return chart("nodes", caption, 3.2, draw)
+
+
+def _look(position: int) -> dict[str, Any]:
+    colour, marker = _COLOURS[position % len(_COLOURS)], _MARKERS[position % len(_MARKERS)]
+    return {"color": colour, "marker": marker}
+
+
+def _loss_axis(axes: Axes) -> None:
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.grid(axis="y")
+    axes.yaxis.set_major_formatter(canvas.ticks_as(lambda loss: f"{loss:g}%"))
+    axes.set_ylabel("loss; a gain is below zero")

@@ -1,0 +1,1 @@
+"""The sentences: verdicts, notes and warnings."""

@@ -1,0 +1,43 @@
+"""What was run and where, which a reader at another site cannot look up."""
+
+from kptiprof.analysis.render.blocks import Grid
+from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.text import first_few
+from kptiprof.analysis.verdict.cause import running_names
+
+_MOST_NAMED = 8
+
+
+def setting_table(sides: dict[str, Side]) -> Grid:
+    facts = [_facts(side) for side in sides.values()]
+    names = dict.fromkeys(name for own in facts for name, text in own.items() if text)
+    rows = [[name, *(own.get(name, "") for own in facts)] for name in names]
+    return Grid(["", *sides], [False] * (len(sides) + 1), rows, [""] * len(rows))
+
+
+def _some(items: list[str], separator: str = ", ") -> str:
+    distinct = list(dict.fromkeys(filter(None, items)))
+    return separator.join(first_few(distinct, _MOST_NAMED, "and {} more"))
+
+
+def _facts(side: Side) -> dict[str, str]:
+    manifests = [recording.manifest for recording in side.recordings]
+    captures = [capture for record in side.runs for capture in record.run.captures]
+    nodes = [node for manifest in manifests for node in manifest.nodes]
+    facts = {
+        "command": _some(side.commands, "; "),
+        "before each run": _some([manifest.prepare or "" for manifest in manifests], "; "),
+        "recorded": _some([manifest.created[:10] for manifest in manifests]),
+        "nodes": _some(
+            [f"{each.name} ({', '.join(each.roles)})".removesuffix(" ()") for each in nodes]
+        ),
+        "sampling": _some([f"{each.event} at {each.frequency_hz:,} Hz" for each in captures]),
+    }
+    if state := side.state:
+        facts |= {
+            "kernel": state.kernel or "",
+            "CPU": state.cpu_model or "",
+            "file systems": _some([each.type for each in state.file_systems]),
+            "mitigations running": running_names(state),
+        }
+    return facts

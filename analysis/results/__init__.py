@@ -1,0 +1,1 @@
+"""What `report`, `diff`, `sweep`, `estimate` and `trend` find, as data."""

@@ -1,0 +1,240 @@
+"""A lower and an upper bound on the time that the mitigations took, from one side alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean, stdev
+
+from scipy.special import stdtrit
+
+from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.ledger.compare import prepare_accounts
+from kptiprof.analysis.ledger.levelling import gaps_in
+from kptiprof.analysis.render.prose.caveats import EMULATED, account_notes, side_notes
+from kptiprof.analysis.results.comparison import require_usable
+from kptiprof.analysis.results.estimate.places import (
+    UNBOUNDED,
+    Places,
+    lands_in,
+    null_syscall,
+    why_no_excess,
+)
+from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.runs.spans import shared_unit, whole_runs
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.state import MECHANISMS, HostState
+from kptiprof.analysis.stats.welch import ALPHA
+from kptiprof.analysis.verdict.cause import names_of
+from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.recording import gaps
+
+# A workload that waits more than this may be limited by what it waits for.
+_MOST_SLACK = 0.2
+# Threads that keep no more CPUs busy than this take turns, so each one's time holds up the rest.
+_TAKING_TURNS = 1.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """Wall time per unit of work. `own_code_ns` is the part of `upper_ns` that samples can place.
+
+    The percentages are of the mitigated time, so they are the throughput that was lost.
+    """
+
+    lower_ns: float
+    own_code_ns: float
+    upper_ns: float
+    lower_pct: float
+    upper_pct: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class MechanismBounds(Bounds):
+    key: str
+    name: str
+    status: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The recording whose cost is estimated."""
+
+    side: Side
+    host: HostState
+    unit: str
+    time_ns: float  # per unit, from plain runs where there are some
+    accounts: list[Account]
+
+    @property
+    def plain_factor(self) -> float:
+        """What turns the traced runs' times into the plain runs'."""
+        return self.time_ns / fmean(account.total_ns for account in self.accounts)
+
+    @property
+    def slack_share(self) -> float:
+        return fmean(_slack_ns(each) / each.total_ns for each in self.accounts)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    subject: Subject
+    total: Bounds
+    cpu_lower_ns: float  # a mean over working threads; it holds even where waiting hides it
+    mechanisms: list[MechanismBounds]
+    unseen: list[str]
+    notes: list[str]
+
+
+def _off_cpu_ns(account: Account) -> float:
+    return account.bucket_ns(frames.WAIT, frames.RUN_QUEUE)
+
+
+def _slack_ns(account: Account) -> float:
+    """The waiting that saved CPU time might only add to."""
+    busy_cpus = account.concurrency * account.bucket_ns(*frames.ON_CPU) / account.total_ns
+    if busy_cpus > _TAKING_TURNS:  # the thread that sets the pace may pay for no mitigation
+        return account.bucket_ns(frames.WAIT)
+    return _off_cpu_ns(account) - account.peer_wait_ns
+
+
+def read_subject(side: Side) -> Subject:
+    require_usable(side)
+    unit = shared_unit(side.usable)
+    spans = whole_runs(side.usable, unit)
+    accounts = prepare_accounts(spans, [], one_state=True)[0] if side.traced else []
+    accounts = [account for account in accounts if account.bucket_ns(*frames.ON_CPU) > 0]
+    if not accounts:
+        raise KptiprofError(
+            f"{side.name} has no traced run, so it does not show where the time goes.",
+            "Make a recording with `kptiprof record --repeat 5`.",
+        )
+    if lacking := gaps_in(accounts) & {
+        gaps.KERNEL_STACKS,
+        gaps.SYSCALLS,
+        gaps.FAULTS,
+        gaps.SWITCHES,
+    }:
+        raise KptiprofError(
+            f"The bounds need what {side.name} lacks: {gaps.describe(lacking)}.",
+            "Record with more privilege, or another --backend.",
+        )
+    host = side.state
+    if host is None or not host.vulnerabilities:
+        raise KptiprofError(
+            f"{side.name} does not say which mitigations were on.",
+            "Record on a kernel that has /sys/devices/system/cpu/vulnerabilities.",
+        )
+    if any(record.state and record.state.active != host.active for record in side.usable):
+        raise KptiprofError(
+            f"The runs in {side.name} were made under different mitigations.",
+            "Give the recordings of one state. `kptiprof diff` compares two.",
+        )
+    plain = [span.ns_per_unit for span in spans if not span.record.run.traced]
+    return Subject(side, host, unit, fmean(plain or [a.total_ns for a in accounts]), accounts)
+
+
+def _widened(values: Sequence[float], direction: int) -> float:
+    """The far end of the mean's 95% interval; with too few runs for one, the farthest run."""
+    if len(values) < 3:
+        return max(values) if direction > 0 else min(values)
+    error = stdev(values) / sqrt(len(values))
+    return fmean(values) + direction * float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * error
+
+
+def _in_wall_time(account: Account, cpu_ns: float) -> float:
+    """At worst the other threads wait for each delay too, and it has to queue for a busy CPU."""
+    unsplit = gaps.RUN_QUEUE in gaps_in([account])
+    queued_ns = _off_cpu_ns(account) if unsplit else account.bucket_ns(frames.RUN_QUEUE)
+    queueing = queued_ns / account.bucket_ns(*frames.ON_CPU)
+    stretch = max(account.concurrency, 1.0) * (1 + queueing)
+    return min(cpu_ns * stretch, cpu_ns + _off_cpu_ns(account))
+
+
+class _Bounder:
+    def __init__(self, subject: Subject, running: frozenset[str]) -> None:
+        self._subject, self._running = subject, running
+        self.null = null_syscall(subject.accounts)
+        self._runs = [Places(account, subject.host, self.null) for account in subject.accounts]
+
+    def cpu_lower_ns(self, keys: frozenset[str]) -> float:
+        alone = not any(lands_in(key, frames.ENTRY_EXIT) for key in self._running - keys)
+        least = _widened([run.at_least(keys, alone) for run in self._runs], -1)
+        return max(least, 0.0) * min(self._subject.plain_factor, 1.0)
+
+    def _most_ns(self, cpu_ns: Callable[[Places], float]) -> float:
+        most = _widened([_in_wall_time(run.account, cpu_ns(run)) for run in self._runs], +1)
+        return min(most * max(self._subject.plain_factor, 1.0), self._subject.time_ns)
+
+    def bounds(self, keys: frozenset[str]) -> Bounds:
+        subject = self._subject
+        upper_ns = self._most_ns(lambda run: run.at_most(keys))
+        hidden = subject.slack_share > _MOST_SLACK
+        lower_ns = 0.0 if hidden else min(self.cpu_lower_ns(keys), upper_ns)
+        return Bounds(
+            lower_ns=lower_ns,
+            own_code_ns=min(self._most_ns(lambda run: run.own_code(keys)), upper_ns),
+            upper_ns=upper_ns,
+            lower_pct=100 * lower_ns / subject.time_ns,
+            upper_pct=100 * upper_ns / subject.time_ns,
+        )
+
+
+def estimate_cost(side: Side) -> Estimate:
+    subject = read_subject(side)
+    host = subject.host
+    running = (host.active | host.undetermined) - UNBOUNDED
+    bounder = _Bounder(subject, running)
+    rows = [
+        MechanismBounds(
+            key=key,
+            name=mechanism.name,
+            status=host.mechanisms[key].value,
+            **vars(bounder.bounds(frozenset({key}))),
+        )
+        for key, mechanism in MECHANISMS.items()
+        if key in running
+    ]
+    notes = [EMULATED] * host.emulated
+    if (reason := why_no_excess(host, bounder.null)) and running:
+        notes.append(f"The lower bound ignores how slow a syscall is, as {reason}.")
+    if subject.slack_share > _MOST_SLACK:
+        notes.append(
+            f"The workload waits for {subject.slack_share:.0%} of its time. Saved CPU time "
+            "might only become more waiting, so the lower bound is zero."
+        )
+    if len(subject.accounts) < 3 or not side.plain:
+        notes.append("With so few runs, the bounds do not allow for noise. Record with --repeat 5.")
+    return Estimate(
+        subject=subject,
+        total=bounder.bounds(running),
+        cpu_lower_ns=bounder.cpu_lower_ns(running),
+        mechanisms=sorted(rows, key=lambda row: (-row.lower_ns, -row.own_code_ns, -row.upper_ns)),
+        unseen=_unseen(host, running),
+        notes=notes + account_notes(subject.accounts) + side_notes(side),
+    )
+
+
+def _unseen(host: HostState, running: frozenset[str]) -> list[str]:
+    def among(wanted: Callable[[str], bool]) -> str:
+        return names_of([key for key in MECHANISMS if key in running and wanted(key)])
+
+    unseen = []
+    if diffuse := among(lambda key: lands_in(key, "diffuse")):
+        unseen.append(
+            f"Diffuse costs, of {diffuse}: slowed code looks like any other, so the upper bound "
+            "counts all the code that can be slowed, and the lower bound none."
+        )
+    if unsampled := among(lambda key: not MECHANISMS[key].sampled):
+        unseen.append(f"{unsampled} is unmeasured: its time is sampled in the code around it.")
+    inside = names_of(sorted(host.active & UNBOUNDED))
+    unseen += [
+        f"Microcode{f' (here {inside})' if inside else ''}, and SMT where it was turned off: "
+        "outside both bounds.",
+        "Servers, kernel helper threads and a hypervisor: what their mitigations cost is waiting "
+        "here, and is outside both bounds. Estimate or sweep on them too.",
+    ]
+    if host.unrecognised:
+        unseen.append(
+            f"Whatever is behind the unrecognised text in {', '.join(host.unrecognised)}."
+        )
+    return unseen

@@ -1,0 +1,85 @@
+"""Tells from its recordings whether a state came about."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kptiprof.analysis.runs.sides import Side, load_side, recordings_in
+from kptiprof.analysis.state import HostState, state_changes
+from kptiprof.analysis.verdict.cause import changed_mechanisms, names_of
+from kptiprof.tracer.recording.sweep_folder import State
+
+# The mechanisms of which a preset must turn on at least one. Most share the preset's name.
+_PROMISED = {"ibpb": ("ibpb", "stibp"), "safe-ret": ("srso-safe-ret",)}
+# No parameter separates these from the preset's own mechanism.
+_COMPANIONS = dict.fromkeys(("retpoline", "ibrs", "eibrs"), ("rsb-fill",))
+
+
+def promised(preset: str) -> tuple[str, ...]:
+    return _PROMISED.get(preset, (preset,))
+
+
+def why_ineffective(state: State, side: Side, baseline: Side | None) -> str | None:
+    """None if every run was in the state, and that differs from the baseline."""
+    hosts = [record.state for record in side.usable]
+    for host in hosts:
+        if problem := _unmet(state, host) if host else "its state was not recorded":
+            return problem
+    first = side.state
+    if first is None:
+        return None
+    for host in filter(None, hosts):
+        if changed := changed_mechanisms(state_changes(first, host)):
+            return f"its runs differ among themselves in {names_of(changed)}"
+    if baseline is None or baseline.state is None:
+        return None
+    changes = state_changes(baseline.state, first)
+    if not any(each.mechanisms or _is_deliberate(each.name) for each in changes):
+        return "the kernel runs the same mitigations as in the baseline"
+    return None
+
+
+def _is_deliberate(change: str) -> bool:
+    """What a state can set besides mitigations."""
+    return change in ("kernel", "kernel build", "kernel command line")
+
+
+def _unmet(state: State, host: HostState) -> str | None:
+    booted = f" {host.cmdline} "
+    if missing := [word for word in state.parameters if f" {word} " not in booted]:
+        return f"the kernel was booted without {' '.join(missing)}"
+    if state.microcode and host.microcode != state.microcode:
+        return f"the microcode is {host.microcode or 'unknown'}, not {state.microcode}"
+    for preset in state.expects:
+        if not host.active.intersection(promised(preset)):
+            return f"the kernel did not turn on {preset}; the CPU may lack it, or not need it"
+    return None
+
+
+def uninvited(state: State, side: Side) -> list[str]:
+    """The mechanisms that run although the state asked for them to be off."""
+    if not state.exclusive or side.state is None:
+        return []
+    allowed = {key for name in state.expects for key in promised(name) + _COMPANIONS.get(name, ())}
+    return sorted(side.state.active - allowed)
+
+
+def state_side(folder: Path, state: State) -> Side:
+    path = folder / state.name
+    return load_side(path) if recordings_in(path) else Side.of(str(path), [])
+
+
+@dataclass(frozen=True)
+class RoundInspector:
+    """Answers a running sweep's questions about the rounds in its folder."""
+
+    folder: Path
+
+    def why_ineffective(self, state: State, baseline: State | None) -> str | None:
+        other = state_side(self.folder, baseline) if baseline else None
+        return why_ineffective(state, state_side(self.folder, state), other)
+
+    def failure_in(self, recording: Path) -> str | None:
+        return next(filter(None, (run.failure for run in load_side(recording).runs)), None)
+
+    def boots_of(self, state: State) -> set[str | None]:
+        return {run.boot for run in state_side(self.folder, state).runs}

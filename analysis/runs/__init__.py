@@ -1,0 +1,1 @@
+"""A side's runs: their nodes, phases, units of work and figures."""

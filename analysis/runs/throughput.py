@@ -1,0 +1,117 @@
+"""The benchmark's own figures on two sides, from plain runs wherever there are some."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from kptiprof.analysis.benchmarks import Metric
+from kptiprof.analysis.runs.sides import RunRecord, Side, by_boot, trials
+from kptiprof.analysis.stats.change import Change, compare_samples
+from kptiprof.analysis.stats.gate import Figure
+
+WALL_TIME = "wall time"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Throughput(Change):
+    name: str
+    unit: str
+    higher_is_better: bool
+    headline: bool
+    phase: str | None
+    base_values: list[float]  # one for each trial
+    new_values: list[float]
+
+    @property
+    def loss_pct(self) -> float:
+        """Positive when it got worse."""
+        return (self.change_pct or 0.0) * (-1 if self.higher_is_better else 1)
+
+    @property
+    def figure(self) -> Figure:
+        return Figure(self.name, self, self.higher_is_better)
+
+
+def metrics_of(record: RunRecord) -> dict[str, Metric]:
+    """By name. A command that runs a benchmark twice has `write` and `write (2)`."""
+    metrics: dict[str, Metric] = {}
+    seen: Counter[str] = Counter()
+    phases: Counter[str | None] = Counter()
+    for result in record.results:
+        phases.update({metric.phase for metric in result.metrics})
+        for metric in result.metrics:
+            seen[metric.name] += 1
+            if metric.phase and phases[metric.phase] > 1:
+                metric = replace(metric, phase=f"{metric.phase} ({phases[metric.phase]})")
+            metrics[metric.name + (f" ({seen[metric.name]})" * (seen[metric.name] > 1))] = metric
+    return metrics
+
+
+def figures_of(record: RunRecord) -> dict[str, Metric]:
+    """The metrics, then the wall time."""
+    figures = metrics_of(record)
+    if record.run.wall_s is not None:
+        wall = Metric(WALL_TIME, record.run.wall_s, "s", higher_is_better=False, headline=False)
+        figures.setdefault(WALL_TIME, wall)
+    return figures
+
+
+def only_watched(base: Side, new: Side) -> bool:
+    """With --pid or --duration, the wall time is only how long the recorder looked."""
+    return bool(base.traced and new.traced) and not any(base.commands + new.commands)
+
+
+def timing_runs(base: Side, new: Side) -> tuple[list[RunRecord], list[RunRecord]]:
+    """Like with like: plain runs, else traced ones, and a mix only where nothing else exists."""
+    if base.plain and new.plain:
+        return base.plain, new.plain
+    return base.traced or base.usable, new.traced or new.usable
+
+
+def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[str]]:
+    """The figures that both sides have, and the names of those that only one has."""
+    sides = timing_runs(base, new)
+    across_boots = by_boot(*sides)
+    figures = [[figures_of(record) for record in side] for side in sides]
+    known = [{name: metric for run in side for name, metric in run.items()} for side in figures]
+    shared = [
+        name
+        for name, metric in known[0].items()
+        if name in known[1] and metric.unit == known[1][name].unit
+    ]
+    has_headline = any(known[0][name].headline for name in shared)
+    rows = []
+    for name in shared:
+        before, after = (
+            _trial_means(name, runs, trials(records, across_boots))
+            for runs, records in zip(figures, sides, strict=True)
+        )
+        metric = known[0][name]
+        rows.append(
+            Throughput(
+                **vars(compare_samples(before, after)),
+                name=name,
+                unit=metric.unit,
+                higher_is_better=metric.higher_is_better,
+                headline=metric.headline or not has_headline,
+                phase=metric.phase,
+                base_values=before,
+                new_values=after,
+            )
+        )
+    unmatched = [name for name in {**known[0], **known[1]} if name not in (*shared, WALL_TIME)]
+    return rows, unmatched
+
+
+def lost_headlines(base: Side, new: Side) -> list[str]:
+    """The base side's main figures that have nothing to be compared with."""
+    compared = {row.name for row in compare_throughput(base, new)[0]}
+    metrics = (each for record in timing_runs(base, new)[0] for each in metrics_of(record).items())
+    return list(
+        dict.fromkeys(name for name, each in metrics if each.headline and name not in compared)
+    )
+
+
+def _trial_means(name: str, runs: list[dict[str, Metric]], groups: list[list[int]]) -> list[float]:
+    values = ([runs[at][name].value for at in group if name in runs[at]] for group in groups)
+    return [fmean(trial) for trial in values if trial]

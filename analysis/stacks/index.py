@@ -1,0 +1,150 @@
+"""A recording's stacks, each classified once. Among very many, one may stand for others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.chains import Chains, Codes, Flags, Positions, groups_of
+from kptiprof.analysis.stacks.frames import Frames
+from kptiprof.analysis.stacks.places import places_of
+from kptiprof.analysis.stacks.pruning import MOST_STACKS, Pruned
+from kptiprof.analysis.stacks.samples import Samples
+from kptiprof.analysis.stacks.table import StackTable
+
+
+class StackIndex:
+    def __init__(self, table: StackTable, samples: Sequence[Samples]) -> None:
+        """`samples` are those from which a retpoline's callers are inferred."""
+        self.table, self._samples = table, samples
+        self._sampled: dict[tuple[str, int], tuple[str, Frames]] = {}
+        # A stack that stands for merged ones has a negative id.
+        self._merged: dict[int, tuple[str, Frames]] = {}
+
+    def sampled(self, syscall: str, stack: int) -> tuple[str, Frames]:
+        """The bucket and call path of a kernel sample."""
+        if stack in self._merged:
+            return self._merged[stack]
+        if (known := self._sampled.get((syscall, stack))) is None:
+            names = self.table[stack]
+            if len(names) == 2 and frames.is_thunk(names[1]):
+                names = (*self._callers.get((syscall, names[0]), ()), *names)
+            known = self._sampled[syscall, stack] = frames.classify_kernel(names)
+        return known
+
+    def waiting(self, stack: int) -> Frames:
+        if stack in self._merged:
+            return self._merged[stack][1]
+        return frames.waiting_path(self.table[stack])
+
+    def waiting_paths(self, rows: Positions) -> Chains:
+        chains = self.table.chains.take(rows)
+        kept = chains.having(frames.is_in_call_path)
+        return chains.where(kept & chains.before(chains.first(frames.ends_waiting_path)))
+
+    def merge_sampled(self, pruned: Pruned, used: Flags) -> Positions:
+        """For each row of the table, the id of the stack that stands for it in samples."""
+        table = self.table
+        marks = [_cut_off(pruned, self._after_exit), self._wake_ups]
+        rows = np.flatnonzero(used & ~self._is_lone_thunk)
+        is_cut = pruned.is_cut[rows]
+        kinds = np.where(is_cut, table.buckets[rows], table.shapes[rows])
+        groups, examples = groups_of(pruned.nodes[rows], is_cut, kinds, *(m[rows] for m in marks))
+        ids = table.ids[rows[examples]]
+        for at, row in enumerate(rows[examples].tolist()):
+            if is_cut[examples[at]]:
+                ids[at] = self._add_merged(table.bucket(row), pruned, row, marks)
+        return self._standing_in(rows, ids[groups])
+
+    def merge_waiting(self, pruned: Pruned, rows: Positions) -> Positions:
+        """The same for waits. `pruned` holds the paths of these `rows` of the table."""
+        places = places_of(self.table.recording)
+        has_rpcs = len(self.table.recording.column("rpcs", "run")) > 0
+        tests: list[Callable[[str], bool]] = [
+            frames.AFTER_EXIT.__eq__,
+            lambda name: has_rpcs and places.is_in_network_file_system((name,)),
+            lambda name: frames.is_peer_wait(frames.WAIT, ("", name)),
+        ]
+        marks = [_cut_off(pruned, pruned.paths.first(test)) for test in tests]
+        is_cut, ids = pruned.is_cut, self.table.ids[rows]
+        # A wait that has no stack is not the same as one whose path is empty.
+        has_frames = self.table.chains.lengths[rows] > 0
+        groups, examples = groups_of(pruned.nodes, is_cut, has_frames, ids == 0, *marks)
+        ids = ids[examples]
+        for at in np.flatnonzero(is_cut[examples]):
+            ids[at] = self._add_merged(frames.WAIT, pruned, examples[at], marks)
+        return self._standing_in(rows, ids[groups])
+
+    @cached_property
+    def by_function(self) -> Positions:
+        """For each row of the table, the id of a stack that has only its last function."""
+        paths = self.table.call_paths
+        rows = np.flatnonzero(~self._is_lone_thunk)
+        leaves = paths.leaves
+        kinds = np.where(leaves >= 0, self.table.buckets, self.table.shapes)
+        groups, examples = groups_of(leaves[rows], kinds[rows])
+        ids = self.table.ids[rows[examples]]
+        for at, row in enumerate(rows[examples].tolist()):
+            if leaves[row] >= 0:
+                ids[at] = self._add(self.table.bucket(row), (paths.names[leaves[row]],))
+        return self._standing_in(rows, ids[groups])
+
+    def _add_merged(self, bucket: str, pruned: Pruned, row: int, marks: list[Codes]) -> int:
+        """The `marks` are the merged frames that decide how the ledger counts its time."""
+        kept = (pruned.paths.names[mark[row]] for mark in marks if mark[row] >= 0)
+        return self._add(bucket, (*pruned.merged_path(row), *kept))
+
+    def _add(self, bucket: str, path: Frames) -> int:
+        stack = -1 - len(self._merged)
+        self._merged[stack] = bucket, path
+        return stack
+
+    def _standing_in(self, rows: Positions, ids: Positions) -> Positions:
+        everywhere = self.table.ids.copy()
+        everywhere[rows] = ids
+        return everywhere
+
+    @cached_property
+    def _after_exit(self) -> Positions:
+        return self.table.call_paths.first(frames.AFTER_EXIT.__eq__)
+
+    @cached_property
+    def _wake_ups(self) -> Codes:
+        paths = self.table.call_paths
+        wakes_up = paths.by_name(lambda name: frames.hides_scheduler(frames.KERNEL, (name,)))
+        return np.where(wakes_up[paths.leaves], paths.leaves, -1)
+
+    @cached_property
+    def _is_lone_thunk(self) -> Flags:
+        chains = self.table.chains
+        is_thunk = chains.by_name(frames.is_thunk)[chains.leaves]
+        return np.asarray(is_thunk & (chains.lengths == 2))
+
+    @cached_property
+    def _callers(self) -> dict[tuple[str, str], Frames]:
+        """A retpoline's sample has one caller. The rest is that function's commonest way there."""
+        wanted = {self.table.chains[row][0] for row in np.flatnonzero(self._is_lone_thunk).tolist()}
+        ways: dict[tuple[str, str], dict[Frames, float]] = defaultdict(lambda: defaultdict(float))
+        for at, count in (pair for run in self._samples for pair in run.commonest(MOST_STACKS)):
+            names = self.table[at.stack]
+            for depth, name in enumerate(names):
+                if depth and name in wanted:
+                    ways[at.syscall, name][names[:depth]] += count
+        return {key: max(sorted(counts), key=counts.__getitem__) for key, counts in ways.items()}
+
+
+@lru_cache(maxsize=4)
+def index_of(table: StackTable, samples: tuple[Samples, ...]) -> StackIndex:
+    """The phases of a recording share one."""
+    return StackIndex(table, samples)
+
+
+def _cut_off(pruned: Pruned, positions: Positions) -> Codes:
+    """Each path's frame at its position, where that is among those cut off; else -1."""
+    paths, codes = pruned.paths, np.full(len(positions), -1, np.int32)
+    rows = np.flatnonzero(positions < paths.ends)
+    rows = rows[positions[rows] >= paths.starts[rows] + pruned.depths[rows]]
+    codes[rows] = paths.codes[positions[rows]]
+    return codes

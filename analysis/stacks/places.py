@@ -1,0 +1,76 @@
+"""Gives a recording's frames their layers, and its threads their roles."""
+
+from functools import cached_property, lru_cache
+
+from kptiprof.analysis.cluster.names import CLIENT
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.chains import Positions, groups_of
+from kptiprof.analysis.stacks.frames import Frames
+from kptiprof.analysis.stacks.table import stacks_of
+from kptiprof.tracer.recording.archive import Recording
+from kptiprof.tracer.recording.packs import catalog_of
+
+WORKLOAD = "workload"
+OTHER_PROCESSES = "other processes"
+OTHER_KERNEL_THREADS = "other kernel threads"
+
+
+class Places:
+    def __init__(self, recording: Recording) -> None:
+        self.catalog = catalog_of(recording.manifest)
+        self.stacks = stacks_of(recording)
+        self._sampled: dict[int, tuple[str, Frames]] = {}
+
+    @cached_property
+    def layers(self) -> dict[str, str]:
+        """By function, for those that have one."""
+        found = {name: self.catalog.layer_of(name, at) for name, at in self.stacks.modules.items()}
+        return {name: layer for name, layer in found.items() if layer}
+
+    @cached_property
+    def _network_file_systems(self) -> set[str]:
+        return {layer for pack in self.catalog.packs.values() if pack.rpcs for layer in pack.layers}
+
+    @cached_property
+    def alike(self) -> Positions:
+        """For each row of `stacks`, the id of one that has the same bucket and layers."""
+        layers = self.stacks.chains.shapes(lambda n: (frames.kind_of(n), self.layers.get(n)))
+        groups, examples = groups_of(layers)
+        return self.stacks.ids[examples][groups]
+
+    def sampled(self, stack: int) -> tuple[str, Frames]:
+        """The bucket and call path of a kernel sample."""
+        if stack not in self._sampled:
+            self._sampled[stack] = frames.classify_kernel(self.stacks[stack])
+        return self._sampled[stack]
+
+    def is_in_network_file_system(self, path: Frames) -> bool:
+        return any(self.layers.get(name) in self._network_file_systems for name in path)
+
+    def innermost_layer(self, path: Frames) -> str | None:
+        return next((self.layers[name] for name in reversed(path) if name in self.layers), None)
+
+    def passes_through(self, tier: str, path: Frames) -> bool:
+        return any(self.catalog.tier_of(self.layers.get(name)) == tier for name in path)
+
+    def role(self, kind: str, name: str) -> tuple[str, str | None]:
+        """What a thread is for, and its tier if it works for only one."""
+        if kind == WORKLOAD:
+            return WORKLOAD, CLIENT
+        threads = self.catalog.threads_of(name)
+        if threads is None:
+            return OTHER_KERNEL_THREADS if kind == "kernel" else OTHER_PROCESSES, None
+        tiers = {self.catalog.tier_of(None, role) for role in threads.roles}
+        return threads.name, tiers.pop() if len(tiers) == 1 else None
+
+    def is_helpers_job(self, job: str) -> bool:
+        """Lustre's own threads have job ids too: their name and uid, as in `ll_sa.1000`."""
+        return self.catalog.threads_of(job.rpartition(".")[0]) is not None
+
+    def is_client_helpers_job(self, job: str) -> bool:
+        return self.role("kernel", job.rpartition(".")[0])[1] == CLIENT
+
+
+@lru_cache(maxsize=4)
+def places_of(recording: Recording) -> Places:
+    return Places(recording)

@@ -1,1 +1,0 @@
-"""`diff --summary`: compares rows of mean, deviation and count, as papers print them."""

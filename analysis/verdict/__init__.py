@@ -1,0 +1,1 @@
+"""What changed, where the time went and what took it, as data."""

@@ -1,1 +1,0 @@
-"""The terminal views of `report` and `diff`."""
