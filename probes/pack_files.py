@@ -4,7 +4,7 @@ Ours are read first, then those in ~/.config/kptiprof/packs, then any given by p
 adds to an earlier one.
 """
 
-import codecs
+import json
 import os
 import re
 import tomllib
@@ -117,8 +117,7 @@ def _pack_files(place: Path) -> list[Path]:
 def _read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise PackError(
             f"Could not read the probe pack {path}: {error.strerror}.", "Check its name."

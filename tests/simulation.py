@@ -8,7 +8,7 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Capture, HostSnapshots, Manifest, Run
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 OPS = 1_000_000
 ENTRY = "entry_SYSCALL_64_after_hwframe;do_syscall_64"

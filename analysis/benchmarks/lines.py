@@ -1,7 +1,6 @@
 """Turns a log, as people keep it, into clean lines, in bounded memory."""
 
 import bz2
-import codecs
 import gzip
 import itertools
 import lzma
@@ -13,6 +12,7 @@ from io import BufferedReader, RawIOBase
 from typing import IO, Any
 
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.decoding import as_utf8
 
 Log = bytes | str | IO[bytes] | Iterable[bytes] | Iterable[str]
 
@@ -76,7 +76,10 @@ class LogLines:
 
     def chunks(self) -> Iterator[bytes]:
         """The whole text as UTF-8, with no line cut or cleaned."""
-        return _as_utf8(self._unpacked())
+        chunks = self._unpacked()
+        if isinstance(self._log, str):
+            return chunks
+        return as_utf8(b"".join(itertools.islice(chunks, 2)), chunks)
 
     def _unpacked(self) -> Iterator[bytes]:
         stream = BufferedReader(_Chunks(_chunks(self._log)))
@@ -122,7 +125,7 @@ class _Chunks(RawIOBase):
 
 
 def _encoded(text: bytes | str) -> bytes:
-    return text.encode(errors="replace") if isinstance(text, str) else text
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
 
 
 def _chunks(log: Log) -> Iterator[bytes]:
@@ -137,22 +140,6 @@ def _chunks(log: Log) -> Iterator[bytes]:
         for line in map(_encoded, log):
             bare = bare and not line.endswith((b"\n", b"\r"))
             yield line + b"\n" if bare else line
-
-
-def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    start = b""
-    while len(start) < 64 and (chunk := next(chunks, b"")):
-        start += chunk
-    chunks = itertools.chain([start], chunks)
-    even, odd = start[:64:2].count(0), start[1:64:2].count(0)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif max(even, odd) >= 8 and min(even, odd) == 0:
-        encoding = "utf-16-le" if odd else "utf-16-be"
-    else:
-        return chunks
-    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    return (decoder.decode(chunk).encode() for chunk in chunks)
 
 
 def _split(chunks: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:

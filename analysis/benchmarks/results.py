@@ -45,7 +45,7 @@ def run_results(recording: "Recording", run_index: int) -> list[BenchmarkResult]
     ended = run.exit_code == 0 and not run.partial
     output, patterns = recording.outputs[run_index], manifest.metric_patterns
     with limited_matching(patterns, len(output)):
-        results = read_results(output, patterns, ended)
+        results = read_results(output.decode(errors="surrogateescape"), patterns, ended)
     if any("ramp_time" in word for word in manifest.command):
         # fio leaves the I/O of its ramp uncounted, and only its JSON says that there was one.
         results = [replace(r, work=None) if r.tool == "fio" else r for r in results]

@@ -26,7 +26,7 @@ from kptiprof.analysis.stacks.pruning import has_too_many
 from kptiprof.analysis.stacks.samples import Samples, Site
 from kptiprof.analysis.stacks.table import stacks_of
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 # A bucket and a call path, whose root is the process name.
 Entry = tuple[str, Frames]

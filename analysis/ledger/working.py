@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from kptiprof.analysis.runs.spans import Span, sum_by
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 LAUNCHERS = frozenset(
     {"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte", "prted", "srun", "salloc"}

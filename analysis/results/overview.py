@@ -31,7 +31,7 @@ from kptiprof.analysis.runs.windows import count_margins
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 from kptiprof.tracer.recording.gaps import FUNCTION_PATHS, FUNCTIONS, SYSCALL_RESULTS, SYSCALLS
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 _PATH_SHARE = 0.03
 

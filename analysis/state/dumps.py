@@ -1,6 +1,5 @@
 """Reads what people paste about a host (lscpu, sysfs listings, cpuinfo) into a snapshot."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from kptiprof.analysis.state.mechanisms import HYPERVISOR_FILES
 from kptiprof.analysis.state.switches import MECHANISM_OF, SWITCHES
 from kptiprof.analysis.state.wording import KNOWN_FILES, read_file
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.decoding import decoded
 from kptiprof.tracer.recording.manifest import Snapshot
 
 _Pair = tuple[str, str]
@@ -37,8 +37,7 @@ _OTHER_FILES = ("/proc/cmdline", "/proc/version", CPU + "smt/active", CPU + "onl
 def read_dump(data: bytes, source: str) -> Snapshot:
     if len(data) > MAX_DUMP_BYTES:
         raise KptiprofError(f"{source} is too large to be one host's state.", _CURE)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = _COLOUR.sub("", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    text = _COLOUR.sub("", decoded(data))
     text = text.replace("\xa0", " ")
     is_json = re.search(r'\{\s*"lscpu"\s*:', text)
     pairs = _json_pairs(text[is_json.start() :], source) if is_json else _text_pairs(text, source)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kptiprof.analysis.ledger import frames
+from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.guests import SERIES
 from tests.guest.kernels import SUPPLIED
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kptiprof.analysis.ledger import frames
+from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.guests import Guest, run_in_guest
 from tests.guest.kernels import unpacked_like_rhels
 from tests.guest.test_function_probes import functions, side

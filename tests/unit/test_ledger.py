@@ -9,7 +9,7 @@ from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.spans import whole_runs
 from kptiprof.analysis.stacks import frames
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 from tests.simulation import ENTRY, PTI, READ_LOOP, Thread, plus, simulate
 
 SLOW_EXIT = {"read:return": 500}

@@ -14,7 +14,8 @@ from kptiprof.tracer.capture.probe_rows import Cell, Frames, ProbeRows, Row
 from kptiprof.tracer.capture.user_symbols import function_at
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Calibration, Capture
-from kptiprof.tracer.recording.tables import SCHEMAS, THREAD_COUNTERS
+from kptiprof.tracer.recording.tables import SCHEMAS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 _LINES_PER_BATCH = 100_000
 

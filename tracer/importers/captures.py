@@ -1,6 +1,5 @@
 """Opens a recording, a spool folder, or the capture of a collector that ran alone."""
 
-import codecs
 import os
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.capture.table_builder import TableBuilder
 from kptiprof.tracer.cluster.plan import with_detected
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.decoding import as_utf8
 from kptiprof.tracer.recording.archive import Recording, read_recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run
 from kptiprof.tracer.recording.nodes import CLIENT
@@ -30,7 +30,7 @@ def open_input(path: Path) -> Recording:
             with path.open("rb") as file:
                 if file.peek(2).startswith(b"PK"):
                     return read_recording(path)
-                recording = _read_capture(path, file.read().removeprefix(codecs.BOM_UTF8))
+                recording = _read_capture(path, b"".join(as_utf8(file.read())))
         except OSError as error:
             raise KptiprofError(f"Cannot read {path}: {error.strerror}.", _COLLECT) from error
     recording.path = path

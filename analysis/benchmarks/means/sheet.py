@@ -1,6 +1,5 @@
 """Finds the table in a CSV file, whichever way a spreadsheet saved it."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -9,16 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.decoding import decoded
 
 _MAX_BYTES = 16 << 20
 _MAX_TITLE_ROWS = 200
 _DELIMITERS = ",;\t|"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a recording",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -82,19 +76,7 @@ def _read_text(path: Path) -> str:
             f"{path} is larger than {_MAX_BYTES >> 20} MiB.",
             "A summary has one row for each figure, not for each run.",
         )
-    return _decode(data).replace("\ufeff", "").rstrip("\x1a\0")
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    if data.count(0) > len(data) // 3:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return decoded(data).replace("\ufeff", "").rstrip("\x1a\0")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -17,7 +17,7 @@ from kptiprof.analysis.render.formats.export import ExportTable
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.overview import Breakdown, Overview, describe_run
 from kptiprof.analysis.runs.sides import Side
-from kptiprof.tracer.recording.tables import THREAD_COUNTERS
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 _LOSS = "measured_pct predicted_pct predicted_ci_pct_low predicted_ci_pct_high crossings_per_second"
 
