@@ -16,11 +16,22 @@ from pathlib import Path
 import pandas as pd
 
 from kptiprof.analysis.ledger.profiles import is_profile
-from kptiprof.analysis.render.documents.tables import diff_tables, report_tables
-from kptiprof.analysis.render.formats.export import ExportTable
+from kptiprof.analysis.render.documents.diff import (
+    diff_document,
+    profile_diff_document,
+    study_document,
+)
+from kptiprof.analysis.render.documents.report import profile_document, report_document
+from kptiprof.analysis.render.documents.tables import (
+    diff_tables,
+    profile_tables,
+    report_tables,
+    study_tables,
+)
+from kptiprof.analysis.render.formats.csv import ExportTable
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.results.overview import survey
-from kptiprof.analysis.results.profiles import compare_profiles, summarise
+from kptiprof.analysis.results.profiles import compare_profiles, survey_profile
 from kptiprof.analysis.results.study import compare_configurations
 from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.errors import KptiprofError
@@ -66,23 +77,23 @@ def report(path: PathLike) -> Tables:
     """The tables of `kptiprof report`, for a recording or a folder of them."""
     side = load_side(Path(path))
     if is_profile(side):
-        summary = summarise(side)
-        return Tables(summary.tables(), summary.notes)
-    overview = survey(side)
-    return Tables(report_tables(overview), overview.notes)
+        profile = profile_document(survey_profile(side))
+        return Tables(profile_tables(profile), profile.notes)
+    document = report_document(survey(side))
+    return Tables(report_tables(document), document.notes)
 
 
 def diff(base: PathLike, new: PathLike) -> Diff:
     """The verdict and tables of `kptiprof diff`. Each side is a recording or a folder of them."""
     sides = load_side(Path(base)), load_side(Path(new))
     if any(map(is_profile, sides)):
-        summary = compare_profiles(*sides)
-        assert summary.verdict
-        return Diff(summary.tables(), summary.notes, summary.verdict.text)
+        profiles = profile_diff_document(compare_profiles(*sides))
+        return Diff(profile_tables(profiles), profiles.notes, profiles.verdict.text)
     if study := compare_configurations(*sides):
-        return Diff(study.tables(), study.notes, study.verdict.text)
-    comparison = compare(*sides)
-    return Diff(diff_tables(comparison), comparison.notes, comparison.verdict.text)
+        joint = study_document(study)
+        return Diff(study_tables(study, joint), joint.notes, joint.verdict.text)
+    document = diff_document(compare(*sides))
+    return Diff(diff_tables(document), document.notes, document.verdict.text)
 
 
 def raw_tables(path: PathLike) -> dict[str, pd.DataFrame]:

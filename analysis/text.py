@@ -88,3 +88,7 @@ def first_few(items: list[str], most: int, rest: str = "{} more") -> list[str]:
 def listed(items: list[str]) -> str:
     """`a`, `a and b`, `a, b and c`."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def percent_interval(ends: tuple[float, float] | None) -> str:
+    return " to ".join(map(percent, ends or ()))

@@ -54,7 +54,7 @@ def print_table(out: Path) -> None:
     print("| Phase | Crossings/s | Measured loss | Predicted loss | Mostly |")
     print("| --- | ---: | ---: | ---: | --- |")
     for access, (test, size) in product(("write", "read"), enumerate(BLOCKS)):
-        loss = comparison.losses[f"{access} (test {test})"]
+        loss = comparison.phase(f"{access} (test {test})").loss
         cells = [
             f"{access} {size}",
             f"{loss.crossings_per_second or 0:,.0f}",

@@ -1,31 +1,46 @@
 """`kptiprof diff`: what was lost between two recordings, and where."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
 
-from kptiprof.analysis.ledger.compare import PhaseLedger
+from kptiprof.analysis.benchmarks.means.read import read_summary
+from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.ledger.profiles import is_profile
-from kptiprof.analysis.render.documents.tables import diff_tables
-from kptiprof.analysis.render.formats.terminal import make_console
+from kptiprof.analysis.render.documents.diff import (
+    diff_document,
+    means_document,
+    profile_diff_document,
+    study_document,
+)
+from kptiprof.analysis.render.documents.tables import (
+    diff_tables,
+    means_tables,
+    profile_tables,
+    study_tables,
+)
 from kptiprof.analysis.render.prose.phases import find_phase
-from kptiprof.analysis.render.views.diff import print_diff, verdict_ledgers
-from kptiprof.analysis.results.application import application_costs, cost_tables
+from kptiprof.analysis.render.views.diff import diff_view, verdict_ledgers
+from kptiprof.analysis.render.views.means import means_view
+from kptiprof.analysis.render.views.profiles import profile_diff_view
+from kptiprof.analysis.render.views.study import study_view
+from kptiprof.analysis.results.application import application_costs
 from kptiprof.analysis.results.comparison import Comparison, compare
+from kptiprof.analysis.results.means import compare_summary
+from kptiprof.analysis.results.profiles import compare_profiles
 from kptiprof.analysis.results.study import compare_configurations
 from kptiprof.analysis.runs.sides import recordings_in
-from kptiprof.analysis.runs.throughput import lost_headlines, only_watched
-from kptiprof.analysis.stats.gate import apply_gate
+from kptiprof.analysis.runs.throughput import only_watched
+from kptiprof.analysis.stats.gate import Figure, Gate, apply_gate
 from kptiprof.cli.application import application_of, application_options
-from kptiprof.cli.diff_study import diff_study
-from kptiprof.cli.diff_summary import diff_summary
+from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.gate import fail_above_option, report_gate
-from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only
-from kptiprof.cli.output import force_option, json_option, print_json, tell
+from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, refuse_for_profiles
 from kptiprof.cli.redaction import load_sides, redact_option
-from kptiprof.cli.sampled import show_profiles
-from kptiprof.cli.tables import Exports, export_options, write_page, write_tables
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import read_manifest
 
@@ -59,9 +74,7 @@ from kptiprof.tracer.recording.archive import read_manifest
 @application_options
 @fail_above_option
 @redact_option
-@json_option
 @export_options
-@force_option
 def command(
     sides: tuple[Path, ...],
     summary: Path | None,
@@ -73,11 +86,7 @@ def command(
     node_hours: float | None,
     fail_above: float | None,
     redact: bool,
-    as_json: bool,
-    csv_file: str | None,
-    markdown_file: str | None,
-    html_file: str | None,
-    force: bool,
+    exports: Exports,
 ) -> int:
     """Say what was lost from BASE to NEW, where the time went, and which mitigation took it.
 
@@ -88,61 +97,64 @@ def command(
     Example:
       kptiprof diff before.kprof after.kprof
     """
-    exports = Exports(csv_file, markdown_file, force, html_file)
-    application = application_of(io_share, node_hours)
+    application, of_average = application_of(io_share, node_hours), relative_to == "average"
     if summary:
         if application or redact:
             raise click.UsageError("--io-share and --redact need recordings, not --summary.")
         if sides:
             raise click.UsageError("Give --summary or two recordings, not both.")
         allow_only("--summary", "--relative-to", "--fail-above", *OUTPUT_OPTIONS)
-        return diff_summary(
-            summary,
-            relative_to=relative_to,
-            fail_above=fail_above,
-            as_json=as_json,
-            exports=exports,
-        )
+        return _diff_means(summary, of_average, fail_above, exports)
     if len(sides) not in (0, 2):
         raise click.UsageError("Give two recordings, BASE and NEW. `report` shows a single one.")
-    base, new = sides or _two_newest()
-    exports.check(as_json, inputs=[base, new])
-    loaded = load_sides([base, new], redact)
-    if any(map(is_profile, loaded)):
-        return show_profiles(list(loaded), rows, as_json, exports)
-    if (application or fail_above is not None) and only_watched(*loaded):
+    paths = sides or _two_newest()
+    exports.check(inputs=paths)
+    base, new = load_sides(paths, redact)
+    if is_profile(base) or is_profile(new):
+        refuse_for_profiles()
+        result = compare_profiles(base, new)
+        view = profile_diff_view(result, rows)
+        exports.deliver(view, partial(profile_diff_document, result), profile_tables)
+        return 0
+    if (application or fail_above is not None) and only_watched(base, new):
         raise KptiprofError(
             "--fail-above and --io-share need a throughput, and no command was recorded.",
             "Leave them out, or record the benchmark itself: `kptiprof record -- COMMAND`.",
         )
-    of_average = relative_to == "average"
-    if study := None if pool else compare_configurations(*loaded):
+    if study := None if pool else compare_configurations(base, new):
         if phase:
             raise click.UsageError("--phase needs one configuration: give its two recordings.")
-        return diff_study(study, application, fail_above, of_average, as_json, exports)
-    comparison = compare(*loaded)
-    ledgers = _chosen_ledgers(comparison, phase)
-    headlines = [row for row in comparison.throughput if row.headline]
-    chosen = [row for row in headlines if row.phase == phase] or headlines
+        costs = application_costs(application, ((row.name, row.figure) for row in study.rows))
+        figures = [replace(row.figure.figure, name=row.name) for row in study.rows]
+        gate = _gate(figures, fail_above, of_average, study.lost_figures)
+        view = study_view(study, of_average, costs)
+        exports.deliver(
+            view, partial(study_document, study, costs, gate), partial(study_tables, study)
+        )
+        return report_gate(gate)
+    comparison = compare(base, new)
+    chosen = [row for row in comparison.figures if row.phase == phase] or comparison.figures
     costs = application_costs(application, ((row.name, row) for row in chosen))
-    gate = None
-    if fail_above is not None:
-        figures = (row.figure for row in comparison.throughput if row.headline)
-        gate = apply_gate(figures, fail_above, of_average, lost_headlines(*loaded))
-
-    write_tables(diff_tables(comparison) + cost_tables(costs), exports)
-    if exports.html_file:
-        from kptiprof.analysis.render.pages.diff import diff_page
-
-        write_page(exports, diff_page(comparison, ledgers, rows, of_average, costs))
-    if as_json:
-        print_json({**comparison.document(), "application": costs, "gate": gate})
-    elif exports.takes_stdout:
-        for note in comparison.notes:
-            tell(note)
-    else:
-        print_diff(make_console(), comparison, ledgers, rows, of_average, costs)
+    figures = [row.figure for row in comparison.figures]
+    gate = _gate(figures, fail_above, of_average, comparison.lost_figures)
+    view = diff_view(comparison, _chosen_ledgers(comparison, phase), rows, of_average, costs)
+    exports.deliver(view, partial(diff_document, comparison, costs, gate), diff_tables)
     return report_gate(gate)
+
+
+def _diff_means(path: Path, of_average: bool, fail_above: float | None, exports: Exports) -> int:
+    exports.check(inputs=[path])
+    means = compare_summary(read_summary(path), of_average)
+    gate = _gate([row.figure for row in means.rows], fail_above, of_average)
+    document = partial(means_document, means, gate)
+    exports.deliver(means_view(str(path), means), document, lambda _: means_tables(means))
+    return report_gate(gate)
+
+
+def _gate(
+    figures: list[Figure], limit_pct: float | None, of_average: bool, missing: Sequence[str] = ()
+) -> Gate | None:
+    return None if limit_pct is None else apply_gate(figures, limit_pct, of_average, missing)
 
 
 def _two_newest() -> list[Path]:
@@ -170,10 +182,10 @@ def _chosen_ledgers(comparison: Comparison, name: str | None) -> list[PhaseLedge
         return verdict_ledgers(comparison)
     if name == "all":
         return phases
-    chosen = [phase for phase in phases if phase.name == name]
+    chosen = comparison.phase(name)
     if not chosen:
         known = ", ".join(phase.name for phase in phases) or "none"
         raise KptiprofError(f"There is no phase called {name}.", f"The phases are: {known}.")
-    if name in comparison.splits and comparison.splits[name].obstacle:
-        find_phase(list(comparison.splits.values()), name)  # raises, with the reason
-    return chosen
+    if chosen.split and chosen.split.obstacle:
+        find_phase(comparison.splits, name)  # raises, with the reason
+    return [chosen]

@@ -4,12 +4,14 @@ import os
 
 import click
 
-from kptiprof.analysis.render.formats.terminal import make_console, make_table, plain
+from kptiprof.analysis.render.blocks import Paragraph, Style, Table, View
+from kptiprof.analysis.render.documents.host import DoctorDocument
+from kptiprof.analysis.render.formats.terminal import print_view
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.backends.choice import LIBBPF
 from kptiprof.tracer.session.checks import TRACING, Check, backend_checks, run_checks
 
-_STYLES = {"yes": "green", "limited": "yellow", "no": "red"}
+_STYLES: dict[str, Style] = {"yes": "", "limited": "yellow", "no": "red"}
 
 
 @click.command()
@@ -25,26 +27,27 @@ def command(as_json: bool) -> int:
     backend, others = backend_checks(next(check for check in checks if check.name == TRACING))
     checks += others
     if as_json:
-        answer = {"can_record": backend is not None, "backend": backend}
-        print_json({**answer, "kernel": os.uname().release, "checks": checks})
+        release = os.uname().release
+        print_json(
+            DoctorDocument.of(
+                can_record=bool(backend), backend=backend, kernel=release, checks=checks
+            )
+        )
     else:
-        _print_checks(checks, backend)
+        print_view(_view(checks, backend))
     return 0 if backend else 1
 
 
-def _print_checks(checks: list[Check], backend: str | None) -> None:
-    console, system = make_console(), os.uname()
+def _view(checks: list[Check], backend: str | None) -> View:
+    system = os.uname()
     answer = "kptiprof can record" if backend else "kptiprof can analyse, but cannot record,"
-    console.print(plain(f"{answer} on this Linux {system.release} {system.machine}.", "bold"))
+    lead = [Paragraph(f"{answer} on this Linux {system.release} {system.machine}.", "bold")]
     if backend:
         why = "it measures most" if backend == LIBBPF else "the best of those that work here"
-        console.print(plain(f"`record` will use the {backend} back end: {why}."))
-    console.print()
-    table = make_table("", "", "")
-    table.show_header = False
+        lead.append(Paragraph(f"`record` will use the {backend} back end: {why}."))
+    table = Table("", "", "")
     for check in checks:
-        text = plain(check.detail)
+        table.add(check.name, check.status, check.detail, style=_STYLES[check.status])
         for line in check.cure.splitlines():
-            text.append("\n").append(plain(line, "cyan"))
-        table.add_row(plain(check.name), plain(check.status, _STYLES[check.status]), text)
-    console.print(table)
+            table.add("", "", line, style="cyan")
+    return View("kptiprof doctor", [*lead, table])

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from kptiprof.analysis.render.formats.terminal import make_console
-from kptiprof.analysis.render.views.estimate import estimate_document, print_estimate
+from kptiprof.analysis.render.documents.sweep import estimate_document
+from kptiprof.analysis.render.formats.terminal import print_view
+from kptiprof.analysis.render.views.estimate import estimate_view
 from kptiprof.analysis.results.estimate.bounds import estimate_cost
 from kptiprof.analysis.results.estimate.prediction import predict
 from kptiprof.analysis.results.sweep.costs import load_sweep
@@ -34,4 +35,4 @@ def command(file: Path, sweep: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(estimate_document(estimate, prediction))
     else:
-        print_estimate(make_console(), estimate, prediction)
+        print_view(estimate_view(estimate, prediction))

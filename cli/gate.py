@@ -22,10 +22,13 @@ def report_gate(gate: Gate | None) -> int:
     if gate is None:
         return 0
     for breach in gate.within_noise:
-        advice = f"; about {breach.runs_needed} runs a side would settle it"
-        tell(f"warning: {_moved(breach)}, but within noise{advice if breach.runs_needed else ''}")
+        runs = breach.change.runs_needed
+        advice = f"; about {runs} runs a side would settle it" if runs else ""
+        tell(f"warning: {_moved(breach)}, but within noise{advice}")
     for breach in gate.failures:
-        doubts = ", with too few runs to rule out noise" if breach.significant is None else ""
+        doubts = (
+            ", with too few runs to rule out noise" if breach.change.significant is None else ""
+        )
         if not breach.direction_known:
             doubts += ", and it is not known which direction is better"
         tell(f"over the limit: {_moved(breach)}{doubts}")

@@ -3,6 +3,7 @@
 import click
 from click.core import ParameterSource
 
+_NEED_TIMINGS = ("--phase", "--fail-above", "--io-share", "--node-hours")
 OUTPUT_OPTIONS = ("--json", "--csv", "--markdown", "--html", "--force")
 
 
@@ -21,3 +22,8 @@ def allow_only(option: str, *others: str) -> None:
     """For an option that puts the command to another use."""
     if stray := [name for name in given_options() if name not in (option, *others)]:
         raise click.UsageError(f"{stray[0]} does nothing with {option}. Leave out one of them.")
+
+
+def refuse_for_profiles() -> None:
+    if stray := [name for name in given_options() if name in _NEED_TIMINGS]:
+        raise click.UsageError(f"{stray[0]} needs timings, which a profile lacks.")

@@ -2,16 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import click
 
 from kptiprof.analysis.benchmarks.importing import Import, ImportedRun, import_logs
 from kptiprof.analysis.benchmarks.patterns import parse_patterns
-from kptiprof.analysis.render.formats.terminal import add_row, make_console, make_table, plain
+from kptiprof.analysis.render.blocks import Table, View
+from kptiprof.analysis.render.documents.host import (
+    BpftraceDocument,
+    LoggedRunDoc,
+    LogsDocument,
+    PackedDocument,
+    ProfileFileDoc,
+    ProfilesDocument,
+)
+from kptiprof.analysis.render.formats.terminal import print_view
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
-from kptiprof.analysis.text import counted, printable, quantity
+from kptiprof.analysis.text import counted, first_few, printable, quantity
 from kptiprof.cli.import_traces import Kind, TraceImport, kind_of
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.tracer.capture.spool import Spool
@@ -98,11 +106,12 @@ def command(
 def _describe_traces(traces: TraceImport, output: Path, as_json: bool) -> None:
     count = len(traces.runs)
     if as_json:
-        found = {"run_count": count, "runs": traces.runs, "warnings": traces.warnings}
-        print_json({"output": printable(str(output)), **found})
+        is_profile = isinstance(traces.runs[0], ProfileFileDoc)
+        kind = ProfilesDocument if is_profile else BpftraceDocument
+        print_json(kind.of(traces, output=printable(str(output)), run_count=count))
     else:
         for line in [*traces.lines[:_MAX_ROWS], f"Wrote {counted(count, 'run')} to {output}."]:
-            make_console().print(plain(line), soft_wrap=True)
+            click.echo(printable(line))
     for warning in traces.warnings:
         tell(f"warning: {warning}")
 
@@ -123,9 +132,11 @@ def _pack_raw_captures(
     notes = describe_losses(manifest.runs) + ["The recording is partial."] * manifest.partial
     count = len(manifest.runs)
     if as_json:
-        print_json({"output": printable(str(output)), "run_count": count, "warnings": notes})
+        print_json(
+            PackedDocument.of(output=printable(str(output)), run_count=count, warnings=notes)
+        )
     else:
-        make_console().print(plain(f"Wrote {counted(count, 'run')} to {output}."), soft_wrap=True)
+        click.echo(printable(f"Wrote {counted(count, 'run')} to {output}."))
     for note in notes:
         tell(f"warning: {note}")
 
@@ -150,34 +161,30 @@ def _run_warnings(runs: list[ImportedRun]) -> list[str]:
     return lines
 
 
-def _document(imported: Import, output: Path) -> dict[str, Any]:
-    return {
-        "output": printable(str(output)),
-        "run_count": len(imported.recording.manifest.runs),
-        "runs": [
-            {"file": printable(str(run.path)), **vars(run.result)} for run in imported.described
-        ],
-        "warnings": imported.warnings,
-    }
+def _document(imported: Import, output: Path) -> LogsDocument:
+    return LogsDocument.of(
+        imported,
+        output=printable(str(output)),
+        run_count=len(imported.recording.manifest.runs),
+        runs=[LoggedRunDoc.of(e.result, file=printable(str(e.path))) for e in imported.described],
+    )
 
 
 def _print_runs(imported: Import, output: Path) -> None:
-    table = make_table(">run", "file", "benchmark", "started", "figures")
+    table = Table(">run", "file", "benchmark", "started", "figures")
     for number, run in enumerate(imported.described[:_MAX_ROWS], 1):
         result = run.result
         figures = [f"{each.name} {quantity(each.value, each.unit)}" for each in result.headlines]
-        if len(figures) > _MAX_FIGURES:
-            figures[_MAX_FIGURES:] = [f"and {len(figures) - _MAX_FIGURES} more"]
+        figures = first_few(figures, _MAX_FIGURES, "and {} more")
         missing = "none: failed" if result.exit_code else "none: incomplete"
-        add_row(
-            table,
+        table.add(
             str(number),
             run.path.name,
             f"{result.tool} {result.version or ''}".strip(),
             f"{result.started:%Y-%m-%d %H:%M}" if result.started else "",
             missing if result.failure else ", ".join(figures),
         )
-    console, count = make_console(), len(imported.recording.manifest.runs)
-    console.print(table)
+    print_view(View("kptiprof import", [table]))
+    count = len(imported.recording.manifest.runs)
     shown = f" (the first {_MAX_ROWS} are shown)" if count > _MAX_ROWS else ""
-    console.print(plain(f"Wrote {counted(count, 'run')}{shown} to {output}."), soft_wrap=True)
+    click.echo(printable(f"Wrote {counted(count, 'run')}{shown} to {output}."))

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
 from kptiprof.analysis.benchmarks.lines import LogLines
 from kptiprof.analysis.benchmarks.results import open_log
+from kptiprof.analysis.render.documents.host import BpftraceFileDoc, ProfileFileDoc, TraceFileDoc
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import amount, counted, listed, printable
 from kptiprof.tracer.backends import perf_data, perf_script
@@ -125,7 +125,7 @@ class TraceImport:
     """`runs` describes each file for JSON, and `lines` for people."""
 
     def __init__(self, label: str, state: Snapshot | None) -> None:
-        self.runs: list[dict[str, Any]] = []
+        self.runs: list[TraceFileDoc] = []
         self.lines: list[str] = []
         self.warnings: list[str] = []
         self._state = state
@@ -161,7 +161,7 @@ class TraceImport:
         recording = bpftrace_recording(outputs, self._manifest)
         for path, run in zip(paths, recording.manifest.runs, strict=True):
             kind = Kind.BPFTRACE.value
-            self.runs.append({"file": printable(str(path)), "format": kind, "wall_s": run.wall_s})
+            self.runs.append(BpftraceFileDoc(printable(str(path)), kind, run.wall_s))
             self.lines.append(f"{path.name}: {kind}, {amount((run.wall_s or 0) * 1e9, 'ns')}")
         self.warnings += describe_losses(recording.manifest.runs)
         return recording
@@ -176,17 +176,8 @@ class TraceImport:
             read = read_folded if kind is Kind.FOLDED else read_perf_script
             file = read(_lines(path, self.warnings), path, event)
         sampling = file.sampling
-        self.runs.append(
-            {
-                "file": printable(str(path)),
-                "format": kind.value,
-                "event": sampling.event or None,
-                "samples": file.samples,
-                "stacks": file.stacks,
-                "weight": file.weight,
-                "unit": sampling.unit,
-            }
-        )
+        where = {"file": printable(str(path)), "format": kind.value}
+        self.runs.append(ProfileFileDoc.of(file, **where, event=sampling.event or None))
         taken = f"{counted(file.samples[sampling.event], 'sample')} of " if file.samples else ""
         self.lines.append(
             f"{path.name}: {kind.value}, {taken}{sampling.event or 'an unknown event'}, "

@@ -2,30 +2,20 @@
 
 import os
 import sys
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
-import msgspec
 
+from kptiprof.analysis.render.documents.declared import Document, to_json
 from kptiprof.analysis.text import printable
-
-JSON_VERSION = 1
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 force_option = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 
 
-def _builtin(value: Any) -> Any:
-    """numpy scalars and paths, which msgspec does not know."""
-    return value.item() if hasattr(value, "item") else str(value)
-
-
-def print_json(document: Any) -> None:
-    """Prints a dict or dataclass. It is UTF-8 in any locale; NaN and infinity become null."""
-    keys = msgspec.to_builtins(document, enc_hook=_builtin)
-    encoded = msgspec.json.encode({"json_version": JSON_VERSION, **keys})
+def print_json(document: Document) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
+    sys.stdout.buffer.write(to_json(document))
 
 
 def tell(message: str) -> None:

@@ -5,15 +5,10 @@ from collections import Counter
 from typing import Any
 
 import click
-from rich.console import Console
 
-from kptiprof.analysis.render.formats.terminal import (
-    add_row,
-    heading,
-    make_console,
-    make_table,
-    plain,
-)
+from kptiprof.analysis.render.blocks import Blocks, Heading, Paragraph, Table, View
+from kptiprof.analysis.render.documents.host import ProbesDocument
+from kptiprof.analysis.render.formats.terminal import print_view
 from kptiprof.cli.output import json_option, print_json
 from kptiprof.tracer.backends.availability import try_points
 from kptiprof.tracer.backends.bpftrace_script import Script
@@ -81,14 +76,15 @@ def command(pack: str | None, emit: str | None, arch: str | None, as_json: bool)
         for each in packs
     ]
     if as_json:
-        print_json({"packs": summaries, "points": [row for p in points for row in _by_role(p)]})
+        by_role = [point | {"role": role} for point in points for role in point["roles"]]
+        print_json(ProbesDocument.of(packs=summaries, points=by_role))
         return
-    console = make_console()
-    _print_packs(console, summaries, points)
-    if pack and points:
-        _print_points(console, points)
-    elif not pack:
-        console.print(plain("`kptiprof probes PACK` lists a pack's points.", "dim"))
+    more = (
+        _points(points)
+        if pack
+        else [Paragraph("`kptiprof probes PACK` lists a pack's points.", "dim")]
+    )
+    print_view(View("kptiprof probes", [_packs(summaries, points), *more]))
 
 
 def _script(pack: str, machine: str) -> str:
@@ -100,34 +96,26 @@ def _script(pack: str, machine: str) -> str:
     return Script(abi_of(machine), [name], [point.function for point in points]).text()
 
 
-def _by_role(point: Row) -> list[Row]:
-    shared = {key: value for key, value in point.items() if key != "roles"}
-    return [shared | {"role": role} for role in point["roles"]]
-
-
-def _print_packs(console: Console, packs: list[Row], points: list[Row]) -> None:
-    table = make_table("pack", "covers", "roles here", "recorded", ">can attach")
+def _packs(packs: list[Row], points: list[Row]) -> Table:
+    table = Table("pack", "covers", "roles here", "recorded", ">can attach")
     for pack in packs:
         own = [point["available"] for point in points if point["pack"] == pack["name"]]
-        add_row(
-            table,
+        table.add(
             pack["name"],
             pack["description"],
             ", ".join(pack["roles_here"]) or "none",
             "by default" if pack["automatic"] else "on request",
             f"{sum(own)} of {len(own)}",
         )
-    console.print(table)
+    return table
 
 
-def _print_points(console: Console, points: list[Row]) -> None:
+def _points(points: list[Row]) -> Blocks:
     reasons = Counter(point["reason"] for point in points if not point["available"])
     marks = {reason: f"no ({at})" for at, (reason, _) in enumerate(reasons.most_common(), 1)}
-    console.print()
-    table = make_table("function", "module", "layer", "roles", "set", "attaches")
+    table = Table("function", "module", "layer", "roles", "set", "attaches")
     for point in points:
-        add_row(
-            table,
+        table.add(
             point["function"],
             point["module"],
             point["layer"],
@@ -136,8 +124,8 @@ def _print_points(console: Console, points: list[Row]) -> None:
             marks.get(point["reason"], "yes"),
             style="" if point["available"] else "dim",
         )
-    console.print(table)
+    yield table
     if marks:
-        heading(console, "Why not")
+        yield Heading("Why not")
     for reason, mark in marks.items():
-        console.print(plain(f"{mark.removeprefix('no ')} {reason}"))
+        yield Paragraph(f"{mark.removeprefix('no ')} {reason}")

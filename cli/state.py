@@ -6,8 +6,9 @@ from zipfile import is_zipfile
 
 import click
 
-from kptiprof.analysis.render.formats.terminal import make_console
-from kptiprof.analysis.render.views.state import print_state, state_document, state_notes
+from kptiprof.analysis.render.documents.host import StateDocument, host_fields
+from kptiprof.analysis.render.formats.terminal import print_view
+from kptiprof.analysis.render.views.state import state_notes, state_view
 from kptiprof.analysis.state import (
     HostState,
     changed_during_run,
@@ -48,9 +49,9 @@ def command(source: str | None, node: str | None, as_json: bool) -> None:
     state, notes = (interpret(read_snapshot()), []) if source is None else _read(source, node)
     notes += state_notes(state)
     if as_json:
-        print_json(state_document(state, notes))
+        print_json(StateDocument.of(state, **host_fields(state), notes=notes))
     else:
-        print_state(make_console(), state, notes)
+        print_view(state_view(state, notes))
 
 
 def _read(source: str, node: str | None) -> tuple[HostState, list[str]]:
@@ -72,9 +73,10 @@ def _read(source: str, node: str | None) -> tuple[HostState, list[str]]:
 
 def _recorded_state(path: Path, name: str | None) -> tuple[HostState, list[str]]:
     # pyarrow is slow to import.
+    from kptiprof.analysis.render.prose.nodes import odd_note
     from kptiprof.analysis.state.fleet import fleet_of, typical
     from kptiprof.analysis.state.fleet_changes import odd_nodes
-    from kptiprof.analysis.state.node_names import brief
+    from kptiprof.analysis.state.names import brief
     from kptiprof.tracer.recording.archive import read_recording
     from kptiprof.tracer.recording.nodes import node_set
 
@@ -103,5 +105,5 @@ def _recorded_state(path: Path, name: str | None) -> tuple[HostState, list[str]]
     ]
     if fleet and fleet.is_cluster:
         notes.append(f"This is {names[node]}, of {len(names)} nodes; --node chooses another.")
-        notes += [each.text for each in odd_nodes(fleet)]
+        notes += map(odd_note, odd_nodes(fleet))
     return states[0], notes

@@ -6,22 +6,24 @@ import re
 import shlex
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from kptiprof.analysis.render.formats.terminal import make_console
-from kptiprof.analysis.render.views.sweep import print_sweep, summary, sweep_tables
+from kptiprof.analysis.render.documents.sweep import sweep_document
+from kptiprof.analysis.render.documents.tables import sweep_tables
+from kptiprof.analysis.render.views.sweep import sweep_view
 from kptiprof.analysis.results.sweep.checks import RoundInspector, promised
 from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.analysis.state import Status, interpret
 from kptiprof.analysis.text import printable
+from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
-from kptiprof.cli.output import force_option, json_option, print_json, tell
+from kptiprof.cli.output import tell
 from kptiprof.cli.redaction import make_redactor, redact_option
-from kptiprof.cli.tables import Exports, export_options, write_page, write_tables
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
 from kptiprof.tracer.backends.choice import check_tracing
 from kptiprof.tracer.errors import KptiprofError
@@ -98,9 +100,7 @@ _COUNT = click.IntRange(min=1)
 )
 @click.option("--show", type=Path, metavar="DIR", help="Show this sweep, and run nothing.")
 @redact_option
-@json_option
 @export_options
-@force_option
 @workload_options
 def command(
     output: Path | None,
@@ -112,11 +112,7 @@ def command(
     reboot_command: str | None,
     show: Path | None,
     redact: bool,
-    as_json: bool,
-    csv_file: str | None,
-    markdown_file: str | None,
-    html_file: str | None,
-    force: bool,
+    exports: Exports,
     workload: WorkloadOptions,
     **vm_options: Any,
 ) -> int:
@@ -131,13 +127,12 @@ def command(
       kptiprof sweep --vm 6.1 -- kptiprof-workload stat    in guests
       kptiprof sweep --states off,pti,default -- mdtest    here, by reboots
     """
-    exports = Exports(csv_file, markdown_file, force, html_file)
-    exports.check(as_json)
+    exports.check()
     if show:
         if workload.argv:
             raise click.UsageError("--show takes a folder, and no command.")
         allow_only("--show", "--redact", *OUTPUT_OPTIONS)
-        return _report(show, as_json, exports, redact)
+        return _report(show, exports, redact)
 
     plan = workload.plan(repeat=repeat, mitigate=(), label="")
     guest = _guest(**vm_options)
@@ -169,7 +164,7 @@ def command(
             with signals_as_errors():
                 if not Rounds(sweep, folder, plan, switcher, inspector, tell).run():
                     return EXIT_NEEDS_REBOOT
-                status = _report(folder, as_json, exports, redact)
+                status = _report(folder, exports, redact)
         except KptiprofError:
             switcher.restore(may_reboot=False)
             raise
@@ -319,15 +314,7 @@ def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
     return {name: printable(str(value or "")) for name, value in settings.items()}
 
 
-def _report(folder: Path, as_json: bool, exports: Exports, redact: bool) -> int:
+def _report(folder: Path, exports: Exports, redact: bool) -> int:
     result = load_sweep(folder, make_redactor() if redact else None)
-    write_tables(sweep_tables(result), exports)
-    if exports.html_file:
-        from kptiprof.analysis.render.pages.sweep import sweep_page
-
-        write_page(exports, sweep_page(result))
-    if as_json:
-        print_json({"summary": summary(result), **result.document()})
-    elif not exports.takes_stdout:
-        print_sweep(make_console(), result)
+    exports.deliver(sweep_view(result), partial(sweep_document, result), sweep_tables)
     return EXIT_INEFFECTIVE if result.ineffective else 0

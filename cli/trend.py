@@ -9,16 +9,16 @@ from pathlib import Path
 import click
 
 from kptiprof.analysis.benchmarks.patterns import parse_patterns
-from kptiprof.analysis.render.documents import trend as documents
-from kptiprof.analysis.render.formats.terminal import make_console
-from kptiprof.analysis.render.views import trend as view
+from kptiprof.analysis.render.documents.tables import trend_tables
+from kptiprof.analysis.render.documents.trend import dates_document, scale_document
+from kptiprof.analysis.render.prose.trend import input_notes, trend_notes
+from kptiprof.analysis.render.views.trend import dates_view, scale_view
 from kptiprof.analysis.results.trend.dates import trend_by_date
 from kptiprof.analysis.results.trend.groups import check_metric_names
 from kptiprof.analysis.results.trend.load import LeftOut, Loaded, find_files, load
 from kptiprof.analysis.results.trend.scale import trend_by_nodes
 from kptiprof.analysis.results.trend.sides import find_sides, given_sides
-from kptiprof.cli.output import force_option, json_option, print_json, tell
-from kptiprof.cli.tables import Exports, export_options, write_page, write_tables
+from kptiprof.cli.exports import Exports, export_options
 from kptiprof.tracer.errors import KptiprofError
 
 _SIDE_HELP = "A file, folder or quoted pattern of {} runs, for --by nodes. Can be repeated."
@@ -36,20 +36,14 @@ _SIDE_HELP = "A file, folder or quoted pattern of {} runs, for --by nodes. Can b
 )
 @click.option("--base", metavar="PATH", multiple=True, help=_SIDE_HELP.format("base"))
 @click.option("--new", metavar="PATH", multiple=True, help=_SIDE_HELP.format("new"))
-@json_option
 @export_options
-@force_option
 def command(
     paths: tuple[Path, ...],
     by: str | None,
     metrics: tuple[str, ...],
     base: tuple[str, ...],
     new: tuple[str, ...],
-    as_json: bool,
-    csv_file: str | None,
-    markdown_file: str | None,
-    html_file: str | None,
-    force: bool,
+    exports: Exports,
 ) -> None:
     """Follows many runs: when performance stepped, or how a loss grows with scale.
 
@@ -64,44 +58,35 @@ def command(
     _check_usage(paths, by, base, new)
     base_files, new_files = find_files(_expand(base)), find_files(_expand(new))
     files = find_files(paths) or [*base_files, *new_files]
-    exports = Exports(csv_file, markdown_file, force, html_file)
     patterns = [metric for metric in metrics if "=" in metric]
     wanted = [metric for metric in metrics if "=" not in metric]
     wanted += [pattern.name for pattern in parse_patterns(patterns)]
-    exports.check(as_json)
+    exports.check()
 
     loaded = load(files, patterns)
     # An earlier export in a folder of runs may be replaced; a run may not.
-    exports.check(as_json, inputs=[run.path for run in loaded.observations])
+    exports.check(inputs=[run.path for run in loaded.observations])
     by_nodes = by == "nodes" or bool(base)
     runs = _usable(loaded, by_nodes).observations
     check_metric_names(runs, wanted)
     if by_nodes:
         sides = given_sides(runs, base_files, new_files) if base else find_sides(runs, paths)
         scale = trend_by_nodes(sides, wanted)
-        notes = [*view.input_notes(loaded), *scale.notes]
-        document, tables = documents.scale_document(scale), documents.scale_tables
-        show = partial(view.print_scale, trend=scale, notes=notes)
+        notes = trend_notes(scale, loaded)
+        if not scale.ladders:
+            raise KptiprofError(
+                "No configuration has both base and new runs at one node count.",
+                "\n".join(notes[:10]),
+            )
+        exports.deliver(
+            scale_view(scale, notes), partial(scale_document, scale, loaded, notes), trend_tables
+        )
     else:
         dates = trend_by_date(runs, wanted)
-        notes = [*view.input_notes(loaded), *dates.notes]
-        document, tables = documents.dates_document(dates), documents.dates_tables
-        show = partial(view.print_dates, trend=dates, notes=notes)
-
-    if exports.wanted:
-        write_tables(tables(document), exports)
-    if exports.html_file:
-        from kptiprof.analysis.render.pages.trend import trend_page
-
-        write_page(exports, trend_page(scale if by_nodes else dates, notes))
-    if as_json:
-        extras = {"left_out": loaded.left_out, "warnings": loaded.warnings, "notes": notes}
-        print_json(document | extras)
-    elif exports.takes_stdout:
-        for note in notes:
-            tell(note)
-    else:
-        show(make_console())
+        notes = trend_notes(dates, loaded)
+        exports.deliver(
+            dates_view(dates, notes), partial(dates_document, dates, loaded, notes), trend_tables
+        )
 
 
 def _check_usage(
@@ -136,5 +121,5 @@ def _usable(loaded: Loaded, need_nodes: bool) -> Loaded:
         ]
         loaded.observations = [run for run in loaded.observations if run.nodes]
     if not loaded.observations:
-        raise KptiprofError("There is no usable run.", "\n".join([*view.input_notes(loaded), cure]))
+        raise KptiprofError("There is no usable run.", "\n".join([*input_notes(loaded), cure]))
     return loaded

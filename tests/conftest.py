@@ -1,4 +1,3 @@
-import json
 import subprocess
 from dataclasses import dataclass
 
@@ -6,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from kptiprof.cli.main import main
+from tests.documents import checked
 from tests.support import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -21,7 +21,7 @@ class Outcome:
     @property
     def json(self):
         assert self.status == 0, self.err
-        return json.loads(self.out)
+        return checked(self.out)
 
 
 @pytest.fixture

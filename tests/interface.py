@@ -4,7 +4,6 @@
 """
 
 import inspect
-import json
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ import click
 from kptiprof.analysis import api
 from kptiprof.cli.main import COMMANDS, kptiprof
 from tests import benchmark_logs
+from tests.documents import checked
 from tests.support import ROOT
 
 DATA = ROOT / "tests/data"
@@ -90,7 +90,7 @@ def _json(argv):
     command = [sys.executable, "-m", "kptiprof.cli.main", *argv, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode in (0, 1), done.stderr
-    return json.loads(done.stdout)
+    return checked(done.stdout)
 
 
 def _json_keys(commands):

@@ -12,9 +12,9 @@ def check_thunks(off, retpoline):
     assert {change.name for change in comparison.state_changes} == {"retpolines", "RSB filling"}
     ledger = comparison.phases[0]
     thunks = ledger.bucket(frames.THUNKS)
-    assert thunks.base_ns == 0 < thunks.new_ns
+    assert thunks.base == 0 < thunks.new
 
-    matrix = comparison.matrices[ledger.name]
+    matrix = comparison.phase(ledger.name).matrix
     by_path = Counter(
         {
             path: ns
@@ -25,5 +25,5 @@ def check_thunks(off, retpoline):
     assert not any(frames.is_thunk(name) for path in by_path for name in path)
     # The process and the syscall come first; a caller is whatever follows them.
     charged = sum(ns for path, ns in by_path.items() if len(path) > 2)
-    assert charged >= 0.8 * thunks.new_ns, by_path
+    assert charged >= 0.8 * thunks.new, by_path
     return by_path

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.cluster import names
-from kptiprof.analysis.cluster.cpu import CpuTime, RunCpu
+from kptiprof.analysis.cluster.cpu import RoleAccount, RunCpu
 from kptiprof.analysis.cluster.rpcs import JobTraffic, Kind, RpcCost, RunRpcs
 from kptiprof.analysis.cluster.waits import HelperWait, HelperWaits
-from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.ledger.account import ThreadGroup
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import Slices
 from kptiprof.analysis.stacks import frames
@@ -25,8 +26,10 @@ class TierAccount:
     The rest are totals over the span, in which `work` units were done.
     """
 
+    record: RunRecord
     work: float
-    cpu: CpuTime
+    helpers: dict[ThreadGroup, RoleAccount]
+    layers: dict[tuple[str, str], float]  # CPU time by layer and tier, the workload's too
     protocols: tuple[str, ...]
     rpcs: dict[Kind, RpcCost]
     traffic: list[JobTraffic]
@@ -38,7 +41,7 @@ class TierAccount:
     shared_out_ns: float = 0.0  # of the wait: not measured RPC by RPC
 
 
-def has_tiers(account: Account) -> bool:
+def has_tiers(account: WorkloadAccount) -> bool:
     """Whether more was recorded than the workload's own threads."""
     recording = account.span.record.recording
     kinds = recording.table("threads")["kind"].unique().to_pylist()
@@ -51,23 +54,26 @@ _PREPARED: WeakKeyDictionary[RunRecord, tuple[Slices, RunCpu, RunRpcs, HelperWai
 )
 
 
-def open_tier_account(account: Account, with_paths: bool = True) -> TierAccount:
+def open_tier_account(account: WorkloadAccount, with_paths: bool = True) -> TierAccount:
     record = account.span.record
     places = places_of(record.recording)
     if record not in _PREPARED:
         slices = Slices(record)
         _PREPARED[record] = (
             slices,
-            RunCpu(record, slices, places),
+            RunCpu(record, slices, account.stacks),
             RunRpcs(record, slices, places),
             HelperWaits(record, slices),
         )
     slices, cpu, rpcs, waits = _PREPARED[record]
     shares = slices.shares(account.span)
     working = account.threads[account.threads["working"]]
+    roles = cpu.within(shares)
     tiers = TierAccount(
+        record=record,
         work=account.span.work,
-        cpu=cpu.within(shares),
+        helpers={group: own for group, own in roles.items() if not group.is_workload},
+        layers=cpu.layers(roles),
         protocols=rpcs.protocols,
         rpcs=rpcs.costs(shares, working.index, with_paths),
         helper_waits=waits.within(shares),
@@ -84,7 +90,7 @@ def open_tier_account(account: Account, with_paths: bool = True) -> TierAccount:
     return tiers
 
 
-def _split_wait(tiers: TierAccount, account: Account, places: Places, scale: float) -> None:
+def _split_wait(tiers: TierAccount, account: WorkloadAccount, places: Places, scale: float) -> None:
     """`scale` turns a sum over the working threads into the ledger's mean per unit of work."""
     waits = {path: ns for (bucket, path), ns in account.entries.items() if bucket == frames.WAIT}
     wait_ns = sum(waits.values())

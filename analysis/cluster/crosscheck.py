@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.runs.counters import Source, growth_by_node
 from kptiprof.analysis.runs.sides import RunRecord
-from kptiprof.analysis.text import listed
 
 SENT_RPCS, SERVED_RPCS = "the RPCs sent", "the RPCs served"
 _LLITE, _MDC, _MDT = ("llite/*/stats",), ("mdc/*/stats",), ("mdt/*/md_stats",)
@@ -127,22 +126,3 @@ def check_counters(records: Iterable[RunRecord]) -> list[CounterCheck]:
         for function, source in _EQUAL.items()
         if probed[function] or counted[function]
     ]
-
-
-def disagreements(checks: list[CounterCheck]) -> list[str]:
-    def figures(fewer: bool) -> str:
-        wrong = [c for c in checks if c.probed and not c.agrees and (c.probed < c.counted) == fewer]
-        return listed([f"{c.function} ({c.probed:,} against {c.counted:,})" for c in wrong])
-
-    notes = []
-    if fewer := figures(True):
-        notes.append(
-            f"The probes counted fewer calls than the file system's own counters, in {fewer}. "
-            "Do not trust those functions' totals."
-        )
-    if more := figures(False):
-        notes.append(
-            f"The probes counted more calls than the file system's own counters, in {more}. "
-            "Lustre leaves out calls that fail; if none did, do not trust those functions' totals."
-        )
-    return notes

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kptiprof.analysis.render.prose.nodes import MissingNodes, missing_nodes
 from kptiprof.analysis.runs.sides import RunRecord, Side
 from kptiprof.analysis.state.fleet_changes import OddNodes, odd_nodes
+from kptiprof.tracer.recording.nodes import node_set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,34 @@ class NodeRow:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MissingNodes:
+    nodes: str
+    reason: str
+    during_run: bool  # if not, absent from its start
+    runs: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Nodes:
     rows: list[NodeRow]
     odd: list[OddNodes]
     missing: list[MissingNodes]
 
-    def document(self) -> dict[str, object]:
-        return {"nodes": self.rows, "odd_nodes": self.odd, "missing_nodes": self.missing}
+
+def missing_nodes(records: Sequence[RunRecord]) -> list[MissingNodes]:
+    runs: dict[tuple[str, str, bool], int] = {}
+    for record in records:
+        traced = {capture.node for capture in record.run.captures} if record.run.absent else ()
+        for absence in record.run.absent:
+            key = record.node_name(absence.node), absence.reason, absence.node in traced
+            runs[key] = runs.get(key, 0) + 1
+    alike: dict[tuple[str, bool, int], list[str]] = {}
+    for (name, reason, lost), count in runs.items():
+        alike.setdefault((reason, lost, count), []).append(name)
+    return [
+        MissingNodes(nodes=node_set(names), reason=reason, during_run=lost, runs=count)
+        for (reason, lost, count), names in alike.items()
+    ]
 
 
 def describe_nodes(side: Side) -> Nodes:

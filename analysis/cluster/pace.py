@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kptiprof.analysis.cluster import names
-from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.spans import Span, ratio, sum_by
 from kptiprof.analysis.runs.sums import Slices
 from kptiprof.analysis.stacks import frames
@@ -27,7 +27,7 @@ _FEWEST_IO_CALLS = 100
 _FEWEST_RPCS = 20
 
 
-def rank_paces(account: Account) -> pd.DataFrame:
+def rank_paces(account: WorkloadAccount) -> pd.DataFrame:
     """By working thread of the main program: `host`, its `rank` there, and `ns` per unit."""
     span, threads = account.span, account.threads
     chosen = threads["working"].to_numpy()

@@ -6,24 +6,14 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from kptiprof.analysis.cluster.crosscheck import SENT_RPCS, SLACK, tallies_of
-from kptiprof.analysis.runs.sides import RunRecord, Side
-from kptiprof.analysis.state.node_names import brief
-from kptiprof.analysis.text import first_few, listed
-from kptiprof.tracer.recording.nodes import node_set
+from kptiprof.analysis.runs.sides import RunRecord
 
 SAMPLER, ALL_FUNCTIONS = "the sampler", "every function"
 # What rests on a probe.
 LEDGER, RPCS, SERVERS, FUNCTION = "ledger", "rpcs", "servers", "function"
-_WITHHELD = {
-    LEDGER: "the ledger",
-    RPCS: "the RPCs",
-    SERVERS: "the servers' share of the wait",
-    FUNCTION: "those functions' counts and times",
-}
 _CLIENT_FUNCTIONS = ("ll_", "mdc_", "ptl_send_rpc", "LNetPut")
 # So many were due that none is no accident.
 _SAMPLES_DUE = 50
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -67,22 +57,3 @@ def _by_trial(record: RunRecord) -> Iterable[SilentProbe]:
             cpu_ns = pc.sum(times["cpu_ns"].filter(pc.equal(times["node"], capture.node))).as_py()
             if (cpu_ns or 0) * capture.frequency_hz > _SAMPLES_DUE * 1e9:
                 yield SilentProbe(SAMPLER, name, None, LEDGER)
-
-
-def silence_warning(*sides: Side) -> str:
-    """For the first screen; empty if every probe fired."""
-    silent = silent_probes(record for side in sides for record in side.traced)
-    if not silent:
-        return ""
-    names = first_few(list(dict.fromkeys(each.probe for each in silent)), _MOST_NAMED, "{} more")
-    where = [side.name for side in sides if len(sides) > 1 and silent_probes(side.traced)]
-    nodes = brief(node_set(each.node for each in silent))
-    proof = ", though the file system's own counters moved" * any(each.counted for each in silent)
-    figures = [text for key, text in _WITHHELD.items() if any(e.withholds == key for e in silent)]
-    cure = (
-        "Record with --without cycles." if silent[-1].probe == SAMPLER else "Run `kptiprof doctor`."
-    )
-    return (
-        f"Probes did not fire{f' in {listed(where)}' * bool(where)}: nothing came from "
-        f"{listed(names)} on {nodes}{proof}. Withheld: {listed(figures)}. {cure}"
-    )

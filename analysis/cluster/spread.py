@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from kptiprof.analysis.cluster.pace import rank_paces, server_paces
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.state.node_names import roles_title
+from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.state.names import roles_title
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.nodes import CLIENT
 
@@ -58,7 +58,7 @@ class Spread:
         return roles_title([self.role])
 
 
-def find_spreads(accounts: Sequence[Account], unit: str) -> list[Spread]:
+def find_spreads(accounts: Sequence[WorkloadAccount], unit: str) -> list[Spread]:
     """One side's: for the clients, then for each tier that has several servers."""
     accounts = [each for each in accounts if len(each.span.record.run.captures) > 1]
     if not accounts:
@@ -75,7 +75,7 @@ def find_spreads(accounts: Sequence[Account], unit: str) -> list[Spread]:
     return spreads
 
 
-def _of_all_runs(accounts: Sequence[Account], paces: list[pd.DataFrame]) -> pd.DataFrame:
+def _of_all_runs(accounts: Sequence[WorkloadAccount], paces: list[pd.DataFrame]) -> pd.DataFrame:
     """Node numbers differ between recordings, so nodes go by name from here on."""
     named = []
     for run, (account, rows) in enumerate(zip(accounts, paces, strict=True)):

@@ -1,24 +1,24 @@
 """The tiers, RPCs, layers and helper threads of one side, as means over its traced runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.accounts import Part, TierAccount, has_tiers, open_tier_account
-from kptiprof.analysis.cluster.cpu import RoleTime
+from kptiprof.analysis.cluster.cpu import RoleAccount
 from kptiprof.analysis.cluster.rpcs import Kind
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.text import listed
+from kptiprof.analysis.ledger.account import ThreadGroup
+from kptiprof.analysis.ledger.breakdown import PathTime
+from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.trials import Key
+from kptiprof.analysis.stats.change import known_mean
 from kptiprof.tracer.recording.gaps import RUN_QUEUE
 
 RPC_FIGURES = ("round_trip", "client", "network", "queue", "handling", "storage")
 _WORTH_A_NOTE = 0.05  # of the wait for RPCs
 _WORTH_SPLITTING = 0.01  # that wait, of all the time
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,59 @@ class JobRow:
     handling_ns: float  # per RPC
 
 
+@dataclass(frozen=True)
+class TierTime:
+    name: str
+    tier: str | None
+    ns: float
+    threads: str = ""  # for a wait, those that waited
+
+
+@dataclass(frozen=True, kw_only=True)
+class RpcTime:
+    name: str
+    tier: str
+    count: float  # per run
+    matched_by: list[str]
+    wait_ns: float | None  # of the client, per unit of work
+    per_rpc: dict[str, float | None]
+    paths: list[PathTime]  # the server's self time
+
+
+@dataclass(frozen=True, kw_only=True)
+class HelperTime:
+    name: str
+    tier: str | None
+    threads: float
+    cpu_ns: float
+    runnable_ns: float | None
+    wakeups: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitDoubts:
+    """Which figures of the split by tier are missing or estimated."""
+
+    unsplit_tiers: list[str] = field(default_factory=list)
+    has_no_queue: bool = False
+    shared_out: float = 0.0  # the share of the wait for RPCs that was not measured one by one
+    one_sided: bool = False  # only one side recorded a server
+    other_probes: bool = False  # the sides probed different functions
+
+
 @dataclass(frozen=True, kw_only=True)
 class TierBreakdown:
     """Per unit of work, but for the RPCs' own times. See `TierLedger` for what adds up."""
 
     protocols: tuple[str, ...]
-    parts: list[Row]
+    parts: list[TierTime]
     after_exit_ns: float
-    rpcs: list[Row]
-    layers: list[Row]
-    helpers: list[Row]
-    helper_waits: list[Row]
+    rpcs: list[RpcTime]
+    layers: list[TierTime]
+    helpers: list[HelperTime]
+    helper_waits: list[TierTime]
     jobs: list[JobRow]
-    notes: list[str]
+    doubts: SplitDoubts
 
 
 def ordered_parts(accounts: Sequence[TierAccount]) -> list[Part]:
@@ -65,6 +105,10 @@ def rpc_figure(account: TierAccount, kind: Kind, name: str) -> float | None:
     return figure
 
 
+def matched_by(accounts: Sequence[TierAccount], kind: Kind) -> list[str]:
+    return sorted({a.rpcs[kind].matched_by or "" for a in accounts if kind in a.rpcs} - {""})
+
+
 def job_rows(accounts: Sequence[TierAccount]) -> list[JobRow]:
     totals: dict[tuple[str, str, bool, bool], list[float]] = defaultdict(lambda: [0.0, 0.0])
     for account in accounts:
@@ -76,115 +120,90 @@ def job_rows(accounts: Sequence[TierAccount]) -> list[JobRow]:
     return sorted(rows, key=lambda row: -row.count * row.handling_ns)
 
 
-def split_notes(accounts: Sequence[TierAccount]) -> list[str]:
-    """Says which figures are missing or estimated."""
+def split_doubts(accounts: Sequence[TierAccount]) -> SplitDoubts:
     waited_ns = sum(sum(account.waits.values()) for account in accounts)
-    unsplit: dict[str, float] = defaultdict(float)
-    for account in accounts:
-        for (tier, name), ns in account.parts.items():
-            unsplit[tier] += ns * (name == names.UNSPLIT)
     if waited_ns < _WORTH_SPLITTING * sum(sum(account.parts.values()) for account in accounts):
-        return []
-    notes = []
-    tiers = [tier for tier, ns in unsplit.items() if ns > _WORTH_A_NOTE * waited_ns]
-    if tiers and not any(account.is_withheld for account in accounts):
-        notes.append(
-            f"Round trips to the {listed([names.tier_title(tier) for tier in tiers])} tier cannot "
-            "all be split into network, queue and handling: their server was not recorded, or its "
-            "RPCs could not be told from other clients'."
-        )
-    costs = [cost for account in accounts for cost in account.rpcs.values()]
-    matched = [cost for cost in costs if cost.matched_by]
-    if matched and all(cost.queue_ns is None for cost in matched):
-        notes.append("The server's queue was not measured; its time is part of the network's.")
-    shared_out_ns = sum(account.shared_out_ns for account in accounts)
-    if shared_out_ns > _WORTH_A_NOTE * waited_ns:
-        notes.append(
-            f"{shared_out_ns / waited_ns:.0%} of the wait for RPCs is for ones that helper threads "
-            "sent, and is shared out by their time in flight. The figures per RPC are measured."
-        )
-    return notes
+        return SplitDoubts()
+    unsplit: dict[str, float] = defaultdict(float)
+    if not any(account.is_withheld for account in accounts):
+        for (tier, name), ns in (part for account in accounts for part in account.parts.items()):
+            unsplit[tier] += ns * (name == names.UNSPLIT)
+    matched = [cost for account in accounts for cost in account.rpcs.values() if cost.matched_by]
+    shared_ns, least_ns = sum(each.shared_out_ns for each in accounts), _WORTH_A_NOTE * waited_ns
+    return SplitDoubts(
+        unsplit_tiers=[tier for tier, ns in unsplit.items() if ns > least_ns],
+        has_no_queue=bool(matched) and all(cost.queue_ns is None for cost in matched),
+        shared_out=shared_ns / waited_ns if shared_ns > least_ns else 0.0,
+    )
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
-
-
-def _rpc_row(accounts: list[TierAccount], kind: Kind) -> Row:
+def _rpc_time(accounts: list[TierAccount], kind: Kind) -> RpcTime:
     costs = [account.rpcs[kind] for account in accounts if kind in account.rpcs]
     traced = [cost.paths for cost in costs if cost.paths]
     paths = [
-        {"frames": path, "self_ns": fmean(each.get(path, 0.0) for each in traced)}
+        PathTime("", path, fmean(each.get(path, 0.0) for each in traced))
         for path in {path for each in traced for path in each}
     ]
-    return {
-        "name": kind[1],
-        "tier": kind[0],
-        "count": sum(cost.count for cost in costs) / len(accounts),
-        "matched_by": sorted({cost.matched_by for cost in costs if cost.matched_by}),
-        "wait_ns": _mean(each.waits.get(kind, 0.0) if each.parts else None for each in accounts),
-        **{
-            f"{name}_ns": _mean(rpc_figure(a, kind, name) for a in accounts) for name in RPC_FIGURES
-        },
-        "paths": sorted(paths, key=lambda path: (-path["self_ns"], path["frames"])),
+    return RpcTime(
+        name=kind[1],
+        tier=kind[0],
+        count=sum(cost.count for cost in costs) / len(accounts),
+        matched_by=matched_by(accounts, kind),
+        wait_ns=known_mean(each.waits.get(kind, 0.0) if each.parts else None for each in accounts),
+        per_rpc={n: known_mean(rpc_figure(a, kind, n) for a in accounts) for n in RPC_FIGURES},
+        paths=sorted(paths, key=lambda path: (-path.ns, path.frames)),
+    )
+
+
+def _helper_time(accounts: list[TierAccount], group: ThreadGroup) -> HelperTime:
+    own = [(each.helpers.get(group, RoleAccount()), each.work) for each in accounts]
+    captures = (capture for each in accounts for capture in each.record.run.captures)
+    has_queue = not any(RUN_QUEUE in capture.unmeasured for capture in captures)
+    return HelperTime(
+        name=group.name,
+        tier=group.tier or None,
+        threads=fmean(role.threads for role, _ in own),
+        cpu_ns=fmean(role.total_ns / work for role, work in own),
+        runnable_ns=fmean(role.runnable_ns / work for role, work in own) if has_queue else None,
+        wakeups=fmean(role.wakeups / work for role, work in own) if has_queue else None,
+    )
+
+
+def _per_unit(
+    accounts: list[TierAccount], totals: Callable[[TierAccount], Mapping[Key, float]]
+) -> list[tuple[Key, float]]:
+    """The largest first."""
+    keys = dict.fromkeys(key for each in accounts for key in totals(each))
+    means = {
+        key: fmean(totals(each).get(key, 0.0) / each.work for each in accounts) for key in keys
     }
+    return sorted(means.items(), key=lambda item: -item[1])
 
 
-def _helper_row(accounts: list[TierAccount], role: str, tier: str) -> Row:
-    times = [(each.cpu.roles.get((role, tier), RoleTime()), each.work) for each in accounts]
-    return {
-        "name": role,
-        "tier": tier or None,
-        "threads": fmean(time.threads for time, _ in times),
-        "cpu_ns": fmean(time.cpu_ns / work for time, work in times),
-        "runnable_ns": fmean(time.runnable_ns / work for time, work in times),
-        "wakeups": fmean(time.wakeups / work for time, work in times),
-    }
-
-
-def _wait_rows(accounts: list[TierAccount]) -> list[Row]:
-    return [
-        {
-            "name": key[0],
-            "threads": key[1],
-            "tier": key[2] or None,
-            "ns": fmean(each.helper_waits.get(key, 0.0) / each.work for each in accounts),
-        }
-        for key in sorted({key for each in accounts for key in each.helper_waits})
-    ]
-
-
-def break_down_tiers(ledger_accounts: Sequence[Account]) -> TierBreakdown | None:
-    accounts = [open_tier_account(account) for account in ledger_accounts if has_tiers(account)]
+def break_down_tiers(workloads: Sequence[WorkloadAccount]) -> TierBreakdown | None:
+    accounts = [open_tier_account(account) for account in workloads if has_tiers(account)]
     if not accounts:
         return None
     split = [account for account in accounts if account.parts]
-    rpcs = [_rpc_row(accounts, kind) for kind in sorted({k for a in accounts for k in a.rpcs})]
-    layers: list[Row] = [
-        {
-            "name": key[0],
-            "tier": key[1] or None,
-            "cpu_ns": fmean(each.cpu.layers.get(key, 0.0) / each.work for each in accounts),
-        }
-        for key in sorted({key for each in accounts for key in each.cpu.layers})
-    ]
-    roles = sorted({key for each in accounts for key in each.cpu.roles})
-    helpers = [_helper_row(accounts, *role) for role in roles]
-    captures = (each for account in ledger_accounts for each in account.span.record.run.captures)
-    if any(RUN_QUEUE in capture.unmeasured for capture in captures):
-        helpers = [row | {"runnable_ns": None, "wakeups": None} for row in helpers]
+    rpcs = [_rpc_time(accounts, kind) for kind in sorted({k for a in accounts for k in a.rpcs})]
+    groups = dict.fromkeys(group for each in accounts for group in each.helpers)
     return TierBreakdown(
         protocols=tuple(sorted({name for each in accounts for name in each.protocols})),
         parts=[
-            {"tier": part[0], "name": part[1], "ns": fmean(a.parts.get(part, 0.0) for a in split)}
-            for part in ordered_parts(split)
+            TierTime(name, tier, fmean(each.parts.get((tier, name), 0.0) for each in split))
+            for tier, name in ordered_parts(split)
         ],
         after_exit_ns=fmean(account.after_exit_ns for account in accounts),
-        rpcs=sorted(rpcs, key=lambda row: (-(row["wait_ns"] or 0.0), -row["count"])),
-        layers=sorted(layers, key=lambda row: -row["cpu_ns"]),
-        helpers=sorted(helpers, key=lambda row: -row["cpu_ns"]),
-        helper_waits=sorted(_wait_rows(accounts), key=lambda row: -row["ns"]),
+        rpcs=sorted(rpcs, key=lambda row: (-(row.wait_ns or 0.0), -row.count)),
+        layers=[
+            TierTime(name, tier or None, ns)
+            for (name, tier), ns in _per_unit(accounts, lambda each: each.layers)
+        ],
+        helpers=sorted((_helper_time(accounts, g) for g in groups), key=lambda row: -row.cpu_ns),
+        helper_waits=[
+            TierTime(name, tier or None, ns, threads)
+            for (name, threads, tier), ns in _per_unit(accounts, lambda each: each.helper_waits)
+        ],
         jobs=job_rows(accounts),
-        notes=split_notes(accounts),
+        doubts=split_doubts(accounts),
     )

@@ -1,12 +1,10 @@
-"""Says what a sleeping thread was waiting for, in an administrator's words."""
+"""What servers and helper threads waited for."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
-from kptiprof.analysis.ledger.accounts import Entry
-from kptiprof.analysis.runs.counters import networks
+from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import ByNode, Slices, Sums, run_table
 from kptiprof.analysis.stacks import frames
@@ -15,26 +13,6 @@ from kptiprof.analysis.stats.welch import Floats
 
 # What was waited for, by which helper threads, and their tier or "".
 HelperWait = tuple[str, str, str]
-_NEARLY_ALL = 0.9
-
-
-class WaitNames:
-    def __init__(self, record: RunRecord) -> None:
-        self._catalog = places_of(record.recording).catalog
-        self._networks = networks(record)
-
-    def of_path(self, path: frames.Frames) -> str | None:
-        return self._catalog.wait_of(path, self._networks)
-
-    def of_entries(self, weighted: Iterable[tuple[Entry, float]]) -> str | None:
-        """The name that nearly all of their time shares."""
-        totals: dict[str | None, float] = defaultdict(float)
-        for (bucket, path), ns in weighted:
-            if bucket != frames.WAIT:
-                return None
-            totals[self.of_path(path)] += abs(ns)
-        name = max(totals, key=totals.__getitem__, default=None)
-        return name if totals[name] >= _NEARLY_ALL * sum(totals.values()) else None
 
 
 class HelperWaits:

@@ -10,9 +10,9 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from kptiprof.analysis.ledger.matrix import Matrix, estimate
+from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stats.change import Interval
+from kptiprof.analysis.stats.delta import Delta, deltas
 from kptiprof.analysis.stats.welch import Floats
 
 _FEWEST_SAMPLES = 25
@@ -25,15 +25,15 @@ _LARGEST_SHARED_FACTOR = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Diffuse:
-    """The same code, called as often, takes `factor` times as long."""
+class Diffuse(Delta):
+    """The same code, called as often, takes `factor` times as long.
+
+    `extra` is a part of the buckets, not an addition to them.
+    """
 
     factor: float
     functions: int  # sampled well enough to judge
     functions_agreeing: int
-    extra_ns: float  # a part of the buckets, not an addition to them
-    ci_ns: Interval | None
-    significant: bool | None
 
 
 @dataclass(frozen=True)
@@ -71,17 +71,15 @@ def find_background(matrix: Matrix) -> Background:
         return Background(np.ones(len(matrix.entries)))
 
     agreeing = list(chain.from_iterable(compress(groups, agree)))
-    shared = estimate(*(side[:, 0] for side in leaves.sums([agreeing])))
+    shared = deltas(*leaves.sums([agreeing]))[0]
     factor = shared.new / shared.base
     even_ns = _even_growth(leaves, factor, list(compress(groups, ~agree)))
     reach = sum(even_ns.values()) / shared.extra if shared.extra else 1.0
     finding = Diffuse(
+        **vars(shared.scaled(reach)),
         factor=factor,
         functions=len(groups),
         functions_agreeing=int(agree.sum()),
-        extra_ns=shared.extra * reach,
-        ci_ns=shared.ci and (shared.ci[0] * reach, shared.ci[1] * reach),
-        significant=shared.significant,
     )
     return Background(_factors(matrix, factor), finding, even_ns)
 
@@ -119,12 +117,12 @@ def _between(one_end: float, value: float, other_end: float) -> float:
 
 def changed_counts(matrix: Matrix) -> set[str]:
     """The syscalls that are made more or less often per unit of work."""
-    names = sorted({name for side in matrix.accounts for each in side for name in each.syscalls})
+    names = sorted({name for each in matrix.everyone for name in each.syscalls})
     before, after = (
         side.mean(axis=0)
         for side in matrix.per_trial(lambda each: [each.syscalls.get(name, 0.0) for name in names])
     )
-    estimated = any(each.span.record.pool.windows for side in matrix.accounts for each in side)
+    estimated = any(each.record.pool.windows for each in matrix.everyone)
     same = _SAME_ESTIMATE if estimated else _SAME_COUNT
     changed = np.abs(after - before) > same * np.maximum(before, after)
     return {name for name, yes in zip(names, changed, strict=True) if yes}
@@ -140,7 +138,7 @@ def _called_as_often(matrix: Matrix) -> NDArray[np.bool_]:
     """More calls also make every function in them take longer, but nothing has slowed down."""
     changed = changed_counts(matrix)
     faults = matrix.compare(lambda each: each.totals["minor_faults"] + each.totals["major_faults"])
-    more_faults = abs(faults.extra) > 5 * _SAME_COUNT * max(faults.base, faults.new)
+    more_faults = abs(faults.extra) > 5 * _SAME_COUNT * faults.size
     return np.array(
         [
             not (path[1:2] and path[1] in changed) and not (more_faults and bucket == frames.FAULTS)

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
-from kptiprof.analysis.ledger.matrix import Estimate, estimate, trial_means
-from kptiprof.analysis.render.formats.export import Cell, ExportTable
-from kptiprof.analysis.runs.sides import RunRecord, by_boot, trials
+from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.spans import RUN_UNIT
-from kptiprof.analysis.text import listed, number
+from kptiprof.analysis.runs.trials import Trials
+from kptiprof.analysis.stats.delta import Delta
 
 Key = tuple[str, str]  # an event, and "user" or "kernel"
+
 _MODES = ("user", "kernel")
 # A counter that had the PMU for less of the time than this is not scaled up.
 _LEAST_COVERAGE = 0.02
@@ -37,9 +35,18 @@ class EventCount:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EventChange(Estimate):
+class EventDelta(Delta):
     event: str
     mode: str
+
+
+@dataclass(frozen=True)
+class CounterClue:
+    """The misses that grew by enough to have taken the extra cycles, each with how many more per
+    `unit`. With none, the time grew and the cycles did not."""
+
+    unit: str
+    misses: dict[str, float]
 
 
 def _scaled(record: RunRecord, unit: str) -> dict[Key, tuple[float, float]]:
@@ -70,64 +77,44 @@ def event_counts(records: list[RunRecord], unit: str) -> list[EventCount]:
     ]
 
 
-class EventChanges:
+class EventDeltas:
     def __init__(self, base: list[RunRecord], new: list[RunRecord], unit: str) -> None:
         self.unit = unit
-        sides = [[_scaled(record, unit) for record in side] for side in (base, new)]
-        self._keys = _in_every_run(sides[0] + sides[1]) if all(sides) else []
-        self._trials = [
-            trial_means(
-                np.array([[run[key][0] for key in self._keys] for run in runs]),
-                trials(records, by_boot(base, new)),
-            )
-            for runs, records in zip(sides, (base, new), strict=True)
-            if self._keys
-        ]
+        self._counts = {record: _scaled(record, unit) for record in base + new}
+        self._keys = _in_every_run(list(self._counts.values())) if base and new else []
+        self._trials = Trials(base, new, lambda record: record)
         self.rows = [
-            EventChange(event=key[0], mode=key[1], **vars(self._change([key])))
-            for key in self._keys
+            EventDelta(**vars(self._sum([key])), event=key[0], mode=key[1]) for key in self._keys
         ]
 
-    def _change(self, keys: list[Key]) -> Estimate:
-        columns = [self._keys.index(key) for key in keys]
-        return estimate(*(side[:, columns].sum(axis=1) for side in self._trials))
+    def _sum(self, keys: list[Key]) -> Delta:
+        return self._trials.compare(lambda run: sum(self._counts[run][key][0] for key in keys))
 
-    def _of(self, events: tuple[str, ...], modes: list[str]) -> Estimate | None:
+    def _of(self, events: tuple[str, ...], modes: list[str]) -> Delta | None:
         keys = [key for key in self._keys if key[0] in events and key[1] in modes]
-        return self._change(keys) if keys else None
+        return self._sum(keys) if keys else None
 
-    def explain_slowdown(self) -> str:
-        """Names the misses that grew by enough to have taken the extra cycles."""
+    def explain_slowdown(self) -> CounterClue | None:
         needed = ("cycles", "instructions")
         modes = [mode for mode in _MODES if all((each, mode) in self._keys for each in needed)]
         cycles, instructions = (self._of((each,), modes) for each in needed)
         if not (cycles and instructions and cycles.base and instructions.base):
-            return ""
+            return None
         if len(modes) == len(_MODES) and abs(cycles.extra) < _SAME_CYCLES * cycles.base:
-            return "The cycle count did not change, which points to a lower clock or stolen time."
+            return CounterClue(self.unit, {})
         # More instructions bring their share of cycles and misses, and that is no slowdown.
         more = instructions.new / instructions.base
         extra_cycles = cycles.new - cycles.base * more
         if extra_cycles <= _SAME_CYCLES * cycles.base or not _grew(cycles):
-            return ""
-        found = []
+            return None
+        found = {}
         for name, events, cost in _MISSES:
             misses = self._of(events, modes)
             extra = misses.new - misses.base * more if misses and _grew(misses) else 0.0
             if extra * cost >= _LEAST_EXPLAINED * extra_cycles:
-                found.append(f"{name} ({number(extra)} more per {self.unit})")
-        return f"Hardware counters point to {listed(found)}." if found else ""
-
-    def tables(self) -> list[ExportTable]:
-        columns = ["event", "mode", "unit", "base", "new", "extra", "ci_low", "ci_high"]
-        rows: list[list[Cell]] = [
-            [r.event, r.mode, self.unit, r.base, r.new, r.extra, *(r.ci or (None, None))]
-            for r in self.rows
-        ]
-        return [ExportTable("event_counts", columns, rows)] if rows else []
+                found[name] = extra
+        return CounterClue(self.unit, found) if found else None
 
 
-def _grew(change: Estimate) -> bool:
-    if change.significant is None:
-        return change.extra > _PROVISIONAL_SHARE * change.base
-    return change.significant and change.extra > 0
+def _grew(change: Delta) -> bool:
+    return change.beyond_noise() > _PROVISIONAL_SHARE * change.base * (change.ci is None)

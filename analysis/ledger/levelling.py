@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from kptiprof.analysis.ledger.accounts import Account, Entry
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.gaps import KERNEL_BUCKETS, Gaps, gaps_of
 from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.tracer.recording import gaps
 
 KERNEL_FRAME = "[kernel]"
 
 
-def gaps_in(accounts: Iterable[Account]) -> Gaps:
+def gaps_in(accounts: Iterable[WorkloadAccount]) -> Gaps:
     return gaps_of(account.span.record.run for account in accounts)
 
 
-def level(accounts: Sequence[Account]) -> None:
+def level(accounts: Sequence[WorkloadAccount]) -> None:
     """Gives all the accounts the detail of the poorest, so that like is compared with like."""
     if lacking := gaps_in(accounts):
         for account in accounts:

@@ -1,88 +1,44 @@
 """The accounts of two sides as arrays: a row for each trial, a column for each entry."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
 
 import numpy as np
 
-from kptiprof.analysis.ledger.accounts import Account, Entry
-from kptiprof.analysis.runs.sides import by_boot, trials
+from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.trials import Trials
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stats.change import Interval
-from kptiprof.analysis.stats.welch import Floats, welch
+from kptiprof.analysis.stacks.frames import Entry
+from kptiprof.analysis.stats.welch import Floats
 
-_Times = Callable[[Account], dict[Entry, float]]
+_Times = Callable[[WorkloadAccount], dict[Entry, float]]
 _entries: _Times = attrgetter("entries")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
-    """A figure on both sides. `ci` is for new less base; None stands for too few runs to tell."""
-
-    base: float
-    new: float
-    extra: float
-    ci: Interval | None
-    significant: bool | None
-
-
-def estimate(base: Floats, new: Floats, *, variance_floor: float = 0.0) -> Estimate:
-    """From one value for each trial."""
-    difference = welch(base, new, variance_floor)
-    ci = interval(float(difference.low), float(difference.high))
-    return Estimate(
-        base=float(base.mean()),
-        new=float(new.mean()),
-        extra=float(difference.delta),
-        ci=ci,
-        significant=None if ci is None else ci[0] > 0 or ci[1] < 0,
-    )
-
-
-def interval(low: float, high: float) -> Interval | None:
-    return (float(low), float(high)) if np.isfinite(high - low) else None
-
-
-def trial_means(values: Floats, groups: list[list[int]]) -> Floats:
-    return np.array([values[group].mean(axis=0) for group in groups])
-
-
-class Matrix:
+class Matrix(Trials[WorkloadAccount]):
     def __init__(
-        self, base: Sequence[Account], new: Sequence[Account], times: _Times = _entries
+        self,
+        base: Sequence[WorkloadAccount],
+        new: Sequence[WorkloadAccount],
+        times: _Times = _entries,
     ) -> None:
-        self.accounts = (base, new)
-        records = [[account.span.record for account in side] for side in self.accounts]
-        self.across_boots = by_boot(*records)
-        self.groups = [trials(side, self.across_boots) for side in records]
-        self.entries: list[Entry] = sorted({key for each in (*base, *new) for key in times(each)})
+        super().__init__(base, new, attrgetter("record"))
+        self.entries: list[Entry] = sorted({key for each in self.everyone for key in times(each)})
         self.base, self.new = self.per_trial(
             lambda account: list(map(times(account).get, self.entries, repeat(0.0)))
         )
         self.base_mean, self.new_mean = self.base.mean(axis=0), self.new.mean(axis=0)
         self.buckets = np.array([bucket for bucket, _ in self.entries])
         self.on_cpu = np.isin(self.buckets, frames.ON_CPU)
-        self.provisional = min(map(len, self.groups)) < 2
-        self._ns_per_sample = float(np.mean([each.ns_per_sample for each in (*base, *new)]))
-        self._runs_per_trial = (len(base) + len(new)) / sum(map(len, self.groups))
+        self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
+        self._runs_per_trial = len(self.everyone) / sum(self.counts)
 
     def by_function(self) -> "Matrix":
         """One whose paths all end in the function that was running, as merged ones do not."""
-        if not any(each.merged_stacks for side in self.accounts for each in side):
+        if not any(each.merged_stacks for each in self.everyone):
             return self
-        return Matrix(*self.accounts, attrgetter("by_function"))
-
-    def per_trial(self, value: Callable[[Account], float | list[float]]) -> tuple[Floats, Floats]:
-        base, new = (
-            trial_means(np.array([value(account) for account in side], dtype=float), groups)
-            for side, groups in zip(self.accounts, self.groups, strict=True)
-        )
-        return base, new
-
-    def compare(self, value: Callable[[Account], float]) -> Estimate:
-        return estimate(*self.per_trial(value))
+        return Matrix(*self.sides, attrgetter("by_function"))
 
     def sums(self, column_sets: Sequence[Sequence[int]]) -> tuple[Floats, Floats]:
         """A column for each set of entries."""
@@ -100,5 +56,5 @@ class Matrix:
 
     def samples_behind(self, cpu_ns: Floats) -> Floats:
         """How many samples the runs of one side hold for so much time."""
-        runs = min(map(len, self.accounts))
+        runs = min(map(len, self.sides))
         return np.asarray(cpu_ns * runs / max(self._ns_per_sample, 1e-300))

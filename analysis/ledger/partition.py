@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kptiprof.analysis.ledger.accounts import Entry
-from kptiprof.analysis.stacks.frames import before_merged
+from kptiprof.analysis.stacks.frames import Entry, before_merged
 from kptiprof.analysis.stats.welch import Floats
 
 # The process and the syscall. Different syscalls are kept apart even when they are small.

@@ -1,19 +1,19 @@
 """The call paths whose time changed, held to a false-discovery rate."""
 
+import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kptiprof.analysis.cluster.waits import WaitNames
-from kptiprof.analysis.ledger.accounts import Entry
 from kptiprof.analysis.ledger.diffuse import Background
-from kptiprof.analysis.ledger.matrix import Matrix, interval
+from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.ledger.partition import branch_count, partition
+from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.frames import Frames
-from kptiprof.analysis.stats.change import Interval
-from kptiprof.analysis.stats.welch import ALPHA, Floats, discoveries, welch
+from kptiprof.analysis.stacks.frames import Entry, Frames
+from kptiprof.analysis.stats.delta import Delta, deltas
+from kptiprof.analysis.stats.welch import Floats
 
 _SHARE_OF_BUCKET = 0.25
 _SHARE_OF_CHANGE = 0.02
@@ -23,22 +23,17 @@ _LAST_NAME = "\U0010ffff"
 
 
 @dataclass(frozen=True, kw_only=True)
-class PathChange:
-    """`extra_ns` covers the last frame and those of its callees that are not listed themselves."""
+class PathDelta(Delta):
+    """It covers the last frame and those of its callees that are not listed themselves."""
 
     frames: Frames
-    bucket: str
-    base_ns: float
-    new_ns: float
-    extra_ns: float
-    ci_ns: Interval | None
-    significant: bool | None  # beyond what an even slowdown explains
-    self_extra_ns: float
-    inclusive_extra_ns: float  # with all its callees in this bucket
+    bucket: str = ""
+    self_extra_ns: float = math.nan
+    inclusive_extra_ns: float = math.nan  # with all its callees in this bucket
     waits_for: str | None = None  # where the probe packs have a name for it
 
 
-def compare_paths(matrix: Matrix, background: Background) -> list[PathChange]:
+def compare_paths(matrix: Matrix, background: Background) -> list[PathDelta]:
     """Findings first, and within those the largest growth."""
     if not matrix.entries:
         return []
@@ -49,35 +44,36 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathChange]:
     base, new = matrix.sums(columns)
     on_cpu = np.array([part.entry[0] in frames.ON_CPU for part in parts])
     floor = matrix.sampling_variance((base.mean(axis=0) + new.mean(axis=0)) / 2) * on_cpu
-    change = welch(base, new, floor)
-
     expected = np.array([(matrix.base[:, own] * background.factors[own]).sum(1) for own in columns])
-    excess = welch(expected.T, new, floor)
     # The parts were chosen by looking at the data, so all that could have been chosen count.
     choices = branch_count(matrix.entries, (matrix.base_mean + matrix.new_mean) / 2, smallest_ns)
-    found = discoveries(np.append(change.p, np.ones(max(choices - len(parts), 0))))[: len(parts)]
-    found &= (excess.p < ALPHA) & (excess.delta * change.delta > 0)
-    found &= np.minimum(np.abs(change.delta), np.abs(excess.delta)) >= smallest_ns
-
-    waits = WaitNames(matrix.accounts[1][0].span.record)
+    changes = [
+        change if _is_finding(change, excess, smallest_ns) else replace(change, may_be_chance=True)
+        for change, excess in zip(
+            deltas(base, new, floor, among=max(choices, 1)),
+            deltas(expected.T, new, floor),
+            strict=True,
+        )
+    ]
+    waits = WaitNames(matrix.sides[1][0].record)
     paths = [
-        PathChange(
+        PathDelta(
+            **vars(change),
             frames=part.entry[1],
             bucket=part.entry[0],
-            base_ns=float(base[:, at].mean()),
-            new_ns=float(new[:, at].mean()),
-            extra_ns=float(change.delta[at]),
-            ci_ns=interval(change.low[at], change.high[at]),
-            significant=None if matrix.provisional else bool(found[at]),
             self_extra_ns=_growth_from(matrix, growth, part.entry, until=""),
             inclusive_extra_ns=_growth_from(matrix, growth, part.entry, until=_LAST_NAME),
             waits_for=waits.of_entries((matrix.entries[c], growth[c]) for c in part.columns),
         )
-        for at, part in enumerate(parts)
+        for part, change in zip(parts, changes, strict=True)
     ]
-    return sorted(
-        paths, key=lambda path: (not (path.significant and path.extra_ns > 0), -path.extra_ns)
-    )
+    return sorted(paths, key=lambda path: (not (path.significant and path.extra > 0), -path.extra))
+
+
+def _is_finding(change: Delta, excess: Delta, smallest_ns: float) -> bool:
+    """`excess` is the change beyond what an even slowdown explains."""
+    sign = 1 if change.extra > 0 else -1
+    return min(change.toward(sign), excess.beyond_noise(sign)) >= smallest_ns
 
 
 def _least_growth(matrix: Matrix, growth: Floats, smallest_ns: float) -> dict[str, float]:

@@ -4,13 +4,13 @@ Samples that land in a probe are set aside as the account is made. The scheduler
 interrupts off, so a timer's samples show their time wherever interrupts come back on.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
 import pandas as pd
 
-from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.recording.manifest import Calibration, Run
 
@@ -18,12 +18,12 @@ from kptiprof.tracer.recording.manifest import Calibration, Run
 _SYSCALLS_PER_SWITCH = 2
 
 
-def calibration_of(account: Account) -> Calibration | None:
+def calibration_of(account: WorkloadAccount) -> Calibration | None:
     capture = account.span.record.capture
     return capture.calibration if capture else None
 
 
-def remove_unsampled_cost(accounts: Sequence[Account], one_state: bool) -> None:
+def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
     """In one state all runs share a cost. Otherwise each has its own, whose error then counts as
     spread between runs; a shared error would pass for a difference between the sides."""
     costs = [_switch_probe_ns(account) for account in accounts]
@@ -32,8 +32,7 @@ def remove_unsampled_cost(accounts: Sequence[Account], one_state: bool) -> None:
         if known:
             each_ns = median(known) if one_state or own_ns is None else own_ns
             switches = account.counts["voluntary_switches"] + account.counts["involuntary_switches"]
-            unsampled_ns = switches * each_ns - account.probes[frames.SWITCH_PROBES]
-            move_to_probes(account, frames.hides_scheduler, frames.SWITCH_PROBES, unsampled_ns)
+            account.charge_probe(frames.SWITCH_PROBES, switches * each_ns, frames.hides_scheduler)
         _remove_function_probes(account)
 
 
@@ -50,7 +49,7 @@ def function_probe_ns(hits: pd.DataFrame, run: Run) -> pd.Series:
     return pd.Series(cost_ns / 2, hits.index)
 
 
-def _remove_function_probes(account: Account) -> None:
+def _remove_function_probes(account: WorkloadAccount) -> None:
     """No sample is taken inside a kprobe's program, so all the others stand for its time."""
     if not len(account.span.table("function_hits")):
         return
@@ -60,13 +59,10 @@ def _remove_function_probes(account: Account) -> None:
     cost_ns = (function_probe_ns(hits, account.span.record.run) * hits["share"]).sum()
     if cost_ns and working["cpu_ns"].sum():
         ns = account.counts["cpu_ns"] * float(cost_ns / working["cpu_ns"].sum())
-        unsampled_ns = ns - account.probes[frames.FUNCTION_PROBES]
-        move_to_probes(
-            account, lambda bucket, _: bucket in frames.ON_CPU, frames.FUNCTION_PROBES, unsampled_ns
-        )
+        account.charge_probe(frames.FUNCTION_PROBES, ns, frames.is_on_cpu)
 
 
-def _switch_probe_ns(account: Account) -> float | None:
+def _switch_probe_ns(account: WorkloadAccount) -> float | None:
     """What tracing added to the calibration's switch, less its syscalls' probes.
 
     After an IBPB those run cold, so the run's own samples may show them dearer than a null loop.
@@ -78,19 +74,3 @@ def _switch_probe_ns(account: Account) -> float | None:
     syscall_ns = max(calibration.syscall_traced_ns - calibration.syscall_plain_ns, sampled_ns)
     added_ns = calibration.switch_traced_ns - calibration.switch_plain_ns
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)
-
-
-def move_to_probes(
-    account: Account, holds_it: Callable[[str, frames.Frames], bool], probe: str, ns: float
-) -> None:
-    """Takes up to `ns` out of the chosen entries, in proportion to their size."""
-    entries = [entry for entry in account.entries if holds_it(*entry)]
-    held_ns = sum(account.entries[entry] for entry in entries)
-    ns = min(ns, held_ns)
-    if ns <= 0:
-        return
-    for entry in entries:
-        account.entries[entry] *= 1 - ns / held_ns
-    for entry in (entry for entry in account.by_function if holds_it(*entry)):
-        account.by_function[entry] *= 1 - ns / held_ns
-    account.probes[probe] += ns

@@ -1,28 +1,26 @@
 """One side's weights by bucket and call path, in the profile's own unit."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from kptiprof.analysis.ledger.accounts import Entry
-from kptiprof.analysis.render.flame import Profile
+from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
+from kptiprof.analysis.ledger.partition import partition
+from kptiprof.analysis.ledger.paths import PathDelta
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.analysis.stacks.profile_rows import IDLE, TRACING, ProfileRows, merge_light_callees
-from kptiprof.analysis.stacks.pruning import has_too_many, merging_notes
+from kptiprof.analysis.stacks.pruning import has_too_many
+from kptiprof.analysis.stats.delta import Delta, delta
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.analysis.text import counted
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import Sampling
 
 BUCKETS = (*frames.ON_CPU, TRACING, IDLE)
 UNIT = "profile"
-_ONLY_STACKS = (
-    "An imported profile holds stacks alone. Not measured: wall time, throughput, waiting, "
-    "syscall counts, faults, switches and function times."
-)
+_CHANGE_SHARE = 0.1
 
 
 def is_profile(side: Side) -> bool:
@@ -58,36 +56,9 @@ class Weights:
         """One with no sample at all may be one that this profile cannot see."""
         return [name for name in BUCKETS if any(bucket == name for bucket, _ in self.entries)]
 
-    @property
-    def notes(self) -> list[str]:
-        return self._limits + merging_notes(self.merged_stacks)
-
-    @property
-    def _limits(self) -> list[str]:
-        if not self.sees_kernel:
-            return [
-                _ONLY_STACKS,
-                "No frame is known to be the kernel's, so its part is unmeasured.",
-            ]
-        return [_ONLY_STACKS] + [
-            "Folded stacks have no addresses. If a timer took them, the cost of leaving the kernel "
-            "shows in the user function that made the syscall. Import perf's own text instead."
-        ] * (not self.sees_exit)
-
-    def flame(self) -> Profile:
-        stacks: dict[frames.Frames, float] = defaultdict(float)
-        for run in self.runs:
-            for (bucket, path), weight in run.items():
-                marked = (*path, f"[{bucket}]") if bucket in (frames.THUNKS, TRACING) else path
-                stacks[marked] += weight / len(self.runs)
-        return Profile(
-            title=self.side.label or self.side.name,
-            subtitle=f"{self.sampling}, mean of {counted(len(self.runs), 'imported profile')}",
-            unit=UNIT,
-            stacks=dict(stacks),
-            notes=self.notes,
-            measure=self.sampling.unit,
-        )
+    @cached_property
+    def means(self) -> dict[Entry, float]:
+        return dict(zip(self.entries, self.matrix(self.entries).mean(axis=0).tolist(), strict=True))
 
 
 def weights_of(*sides: Side) -> list[Weights]:
@@ -108,7 +79,7 @@ def weights_of(*sides: Side) -> list[Weights]:
             )
     records = [record for side in sides for record in side.runs]
     profiles = {each: ProfileRows(each) for side in sides for each in side.recordings}
-    if has_too_many(map(len, profiles.values()), records):
+    if has_too_many(map(len, profiles.values())) and not any(r.every_stack for r in records):
         merge_light_callees(list(profiles.values()))
     owns = [[profiles[each] for each in side.recordings] for side in sides]
     parts = [[run for each in own for run in each.runs()] for own in owns]
@@ -122,3 +93,34 @@ def weights_of(*sides: Side) -> list[Weights]:
         )
         for side, runs in zip(sides, parts, strict=True)
     ]
+
+
+def profile_ledger(base: Weights, new: Weights) -> Ledger:
+    """In weight per profile. The total leaves out idle time."""
+    entries = sorted({*base.entries, *new.entries})
+    before, after = base.matrix(entries), new.matrix(entries)
+    samples = sum(count or 0 for count in (*base.samples, *new.samples))
+    each_sample = float(before.sum() + after.sum()) / samples if samples else 0.0
+
+    def change(columns: list[int]) -> Delta:
+        was, now = (side[:, columns].sum(axis=1) for side in (before, after))
+        # A count of samples varies at least as a Poisson count does.
+        return delta(was, now, each_sample * float(np.mean([*was, *now])))
+
+    columns = {name: [at for at, e in enumerate(entries) if e[0] == name] for name in BUCKETS}
+    total = change([at for at, entry in enumerate(entries) if entry[0] != IDLE])
+    buckets = [BucketDelta(**vars(change(own)), name=name) for name, own in columns.items() if own]
+    least = max(_CHANGE_SHARE * max(abs(bucket.extra) for bucket in buckets), 1e-9)
+    growth, sign = after.mean(axis=0) - before.mean(axis=0), -1 if total.extra < 0 else 1
+    paths = [
+        PathDelta(**vars(change(part.columns)), bucket=part.entry[0], frames=part.entry[1])
+        for part in partition(entries, growth, dict.fromkeys(BUCKETS, least))
+    ]
+    return Ledger(
+        **vars(total),
+        name=UNIT,
+        unit=UNIT,
+        provisional=total.ci is None,
+        buckets=sorted(buckets, key=lambda bucket: -bucket.toward(sign)),
+        paths=sorted(paths, key=lambda path: -path.toward(sign)),
+    )

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
-from kptiprof.analysis.cluster.names import CLIENT
-from kptiprof.analysis.ledger.accounts import Account
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.spans import Span
 from kptiprof.analysis.text import first_few, listed
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
+from kptiprof.tracer.recording.nodes import CLIENT
 
 _MOST_NAMED = 12
 
@@ -62,7 +62,7 @@ class NodeChoice:
 EVERY_NODE = NodeChoice()
 
 
-def narrowed_spans(accounts: Sequence[Account], choice: NodeChoice) -> list[Span]:
+def narrowed_spans(accounts: Sequence[WorkloadAccount], choice: NodeChoice) -> list[Span]:
     """The same stretches and the same work, as if only the chosen nodes had been traced."""
     recordings = dict.fromkeys(each.span.record.recording for each in accounts)
     narrowed = {each: _narrowed(each, choice.within(each)) for each in recordings}

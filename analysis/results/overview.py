@@ -1,39 +1,32 @@
 """What one side shows on its own: its runs, its syscalls, and where its time went."""
 
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kptiprof.analysis.cluster.crosscheck import CounterCheck, check_counters
 from kptiprof.analysis.cluster.functions import FunctionRow, function_rows
-from kptiprof.analysis.cluster.nodes import describe_nodes, syscalls_by_node
-from kptiprof.analysis.cluster.silence import LEDGER, silence_warning, silent_probes, withheld
+from kptiprof.analysis.cluster.silence import LEDGER, withheld
 from kptiprof.analysis.cluster.spread import Spread, find_spreads
 from kptiprof.analysis.cluster.summary import TierBreakdown, break_down_tiers
-from kptiprof.analysis.cluster.waits import WaitNames
-from kptiprof.analysis.ledger.accounts import Account, Entry
-from kptiprof.analysis.ledger.compare import prepare_accounts
+from kptiprof.analysis.ledger.account import mean_entries
+from kptiprof.analysis.ledger.breakdown import BucketTime, PathTime, bucket_times, path_times
 from kptiprof.analysis.ledger.events import EventCount, event_counts
+from kptiprof.analysis.ledger.ledger import prepare_accounts
 from kptiprof.analysis.ledger.levelling import gaps_in
-from kptiprof.analysis.ledger.partition import partition
-from kptiprof.analysis.render.prose.caveats import EMULATED, account_notes, side_notes
-from kptiprof.analysis.render.prose.losses import describe_fallbacks, lost_counts
-from kptiprof.analysis.render.prose.phases import phase_notes
-from kptiprof.analysis.render.views.state import state_document
+from kptiprof.analysis.ledger.wait_names import WaitNames
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs import gaps
+from kptiprof.analysis.runs.phases.runs import Obstacle
 from kptiprof.analysis.runs.phases.split import Extent, SplitPhase, split_sides
 from kptiprof.analysis.runs.sides import RunRecord, Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN, Span, shared_unit, whole_runs
-from kptiprof.analysis.runs.throughput import metrics_of
 from kptiprof.analysis.runs.windows import count_margins
-from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
-from kptiprof.tracer.recording.gaps import FUNCTION_PATHS, FUNCTIONS, SYSCALL_RESULTS, SYSCALLS
+from kptiprof.tracer.recording.gaps import FUNCTION_PATHS, SYSCALL_RESULTS, SYSCALLS
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
-
-_PATH_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -71,10 +64,10 @@ class Breakdown:
     unit: str
     total_ns: float
     probe_ns: float
-    buckets: list[dict[str, Any]]
-    paths: list[dict[str, Any]]
+    buckets: list[BucketTime]
+    paths: list[PathTime]
     extent: Extent | None = None  # for a benchmark's own phases
-    no_ledger_because: str | None = None
+    obstacle: Obstacle | None = None
     by_tier: TierBreakdown | None = None
     spread: list[Spread] = field(default_factory=list)
 
@@ -82,63 +75,17 @@ class Breakdown:
 @dataclass(frozen=True)
 class Overview:
     side: Side
-    accounts: list[Account]
+    accounts: list[WorkloadAccount]
     syscalls: list[SyscallRow]
     functions: list[FunctionRow]
     counter_checks: list[CounterCheck]
     processes: list[ProcessRow]
     phases: list[Breakdown]
-    notes: list[str]
+    splits: list[SplitPhase]
 
     @property
     def event_counts(self) -> list[EventCount]:
         return event_counts(shown_runs(self.side), self.phases[0].unit) if self.phases else []
-
-    def document(self) -> dict[str, Any]:
-        side, runs = self.side, [record.run for record in self.side.runs]
-        lacking = gaps.gaps_of(runs)
-        return {
-            "name": side.name,
-            "label": side.label,
-            "commands": side.commands,
-            "partial": any(recording.manifest.partial for recording in side.recordings),
-            "state": state_document(side.state, []) if side.state else None,
-            **describe_nodes(side).document(),
-            "syscalls_by_node": syscalls_by_node(shown_runs(side)),
-            "runs": [describe_run(record) for record in side.runs],
-            "unmeasured": sorted(lacking),
-            "syscalls": None if SYSCALLS in lacking else self.syscalls,
-            "functions": self.functions or (None if FUNCTIONS in lacking else []),
-            "counter_checks": self.counter_checks,
-            "silent_probes": silent_probes(side.traced),
-            "event_counts": self.event_counts or None,
-            "processes": self.processes,
-            "phases": self.phases,
-            "lost": lost_counts(runs),
-            "fallbacks": describe_fallbacks(runs),
-            "notes": self.notes,
-        }
-
-
-def describe_run(record: RunRecord) -> dict[str, Any]:
-    run, capture = record.run, record.capture
-    return {
-        "wall_s": run.wall_s,
-        "exit_code": run.exit_code,
-        "traced": run.traced,
-        "partial": run.partial,
-        "failed": record.failure is not None,
-        "failure": record.failure,
-        "started": run.started,
-        "absent": [record.node_name(each.node) for each in run.absent],
-        "backend": capture.backend if capture else None,
-        "event": capture.event if capture else None,
-        "calibration": capture.calibration if capture else None,
-        "metrics": [
-            {"name": name, "value": each.value, "unit": each.unit, "headline": each.headline}
-            for name, each in metrics_of(record).items()
-        ],
-    }
 
 
 def shown_runs(side: Side) -> list[RunRecord]:
@@ -146,18 +93,14 @@ def shown_runs(side: Side) -> list[RunRecord]:
     return side.traced or [record for record in side.runs if record.capture]
 
 
-def accounts_of(side: Side) -> tuple[str, list[Account]]:
+def accounts_of(side: Side) -> tuple[str, list[WorkloadAccount]]:
     unit = shared_unit(shown_runs(side))
     return unit, prepare_accounts(whole_runs(shown_runs(side), unit), [], one_state=True)[0]
 
 
 def survey(side: Side) -> Overview:
     unit, accounts = accounts_of(side)
-    notes = [*filter(None, [silence_warning(side)]), *[EMULATED] * side.emulated]
     splits = split_sides([side]) if side.traced else []
-    notes += side_notes(side) + account_notes(accounts) + phase_notes(splits)
-    if accounts and not side.traced:
-        notes.append("No traced run succeeded, so the tables show the failed or partial ones.")
     return Overview(
         side=side,
         accounts=accounts,
@@ -166,11 +109,11 @@ def survey(side: Side) -> Overview:
         counter_checks=check_counters(shown_runs(side)),
         processes=_processes(accounts),
         phases=[break_down(WHOLE_RUN, unit, accounts), *map(_of_phase, splits)] if accounts else [],
-        notes=notes,
+        splits=splits,
     )
 
 
-def phase_accounts(phase: SplitPhase) -> list[Account]:
+def phase_accounts(phase: SplitPhase) -> list[WorkloadAccount]:
     return prepare_accounts(phase.spans[0], [], one_state=True)[0] if phase.has_slices else []
 
 
@@ -181,43 +124,21 @@ def _of_phase(phase: SplitPhase) -> Breakdown:
     return replace(
         breakdown,
         extent=phase.extents[0],
-        no_ledger_because=phase.obstacle or breakdown.no_ledger_because,
+        obstacle=phase.obstacle or breakdown.obstacle,
     )
 
 
-def mean_entries(accounts: list[Account]) -> dict[Entry, float]:
-    means: dict[Entry, float] = {}
-    for account in accounts:
-        for entry, ns in account.entries.items():
-            means[entry] = means.get(entry, 0.0) + ns / len(accounts)
-    return means
-
-
-def break_down(name: str, unit: str, accounts: list[Account]) -> Breakdown:
+def break_down(name: str, unit: str, accounts: list[WorkloadAccount]) -> Breakdown:
     if LEDGER in withheld(account.span.record for account in accounts):
-        return Breakdown(name, unit, 0.0, 0.0, [], [], no_ledger_because="A run has no samples.")
-    means, waits = mean_entries(accounts), WaitNames(accounts[0].span.record)
-    entries, weights = list(means), np.array(list(means.values()))
-    least = dict.fromkeys(frames.BUCKETS, _PATH_SHARE * float(weights.sum()))
-    paths = [
-        {
-            "frames": part.entry[1],
-            "bucket": part.entry[0],
-            "ns": weights[part.columns].sum(),
-            "waits_for": waits.of_entries((entries[at], weights[at]) for at in part.columns),
-        }
-        for part in partition(entries, weights, least)
-    ]
+        return Breakdown(name, unit, 0.0, 0.0, [], [], obstacle=Obstacle.NO_SAMPLES)
+    means = mean_entries(accounts)
     return Breakdown(
         name=name,
         unit=unit,
-        total_ns=float(weights.sum()),
-        probe_ns=float(np.mean([account.probe_ns for account in accounts])),
-        buckets=[
-            {"name": bucket, "ns": sum(ns for entry, ns in means.items() if entry[0] == bucket)}
-            for bucket in gaps.measured_buckets(gaps_in(accounts))
-        ],
-        paths=sorted(paths, key=lambda path: -path["ns"]),
+        total_ns=sum(means.values()),
+        probe_ns=fmean(account.probe_ns for account in accounts),
+        buckets=bucket_times(means, gaps.measured_buckets(gaps_in(accounts))),
+        paths=path_times(means, WaitNames(accounts[0].record)),
         by_tier=break_down_tiers(accounts),
         spread=find_spreads(accounts, unit),
     )
@@ -274,7 +195,7 @@ def _whole(value: float) -> Any:
     return int(value) if float(value).is_integer() else value
 
 
-def _processes(accounts: list[Account]) -> list[ProcessRow]:
+def _processes(accounts: list[WorkloadAccount]) -> list[ProcessRow]:
     if not accounts:
         return []
     threads = pd.concat([account.threads for account in accounts]).assign(threads=1)

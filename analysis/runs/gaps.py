@@ -1,10 +1,8 @@
 """What a recording's source could not measure. It is named, left out, and never shown as zero."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.text import listed
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Capture, Run
 
@@ -30,21 +28,6 @@ def _of_workload(runs: Iterable[Run]) -> Iterator[Capture]:
 
 def backends_of(runs: Iterable[Run]) -> list[str]:
     return sorted({capture.backend for capture in _of_workload(runs)})
-
-
-def gap_notes(runs: Sequence[Run]) -> list[str]:
-    backends = backends_of(runs)
-    notes = []
-    if len(backends) > 1:
-        notes.append(
-            f"The runs were traced by different back ends ({listed(backends)}), whose own costs "
-            "differ. Buckets and paths may differ for that alone; record all with one --backend."
-        )
-    lacking: dict[str, set[str]] = defaultdict(set)
-    for capture in (each for run in runs for each in run.captures if each.unmeasured):
-        lacking["--light" if capture.light else capture.backend].update(capture.unmeasured)
-    notes += [f"Not measured by {name}: {gaps.describe(own)}." for name, own in lacking.items()]
-    return notes
 
 
 def measured_buckets(lacking: Gaps) -> list[str]:

@@ -13,7 +13,7 @@ from kptiprof.analysis.benchmarks import BenchmarkResult, run_results
 from kptiprof.analysis.runs.pooling import PooledRun
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.state.fleet import Fleet, fleet_of
-from kptiprof.analysis.state.node_names import brief
+from kptiprof.analysis.state.names import brief
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import SUFFIX, Recording, read_recording
 from kptiprof.tracer.recording.manifest import Capture, Run
@@ -185,23 +185,3 @@ def identity(recording: Recording) -> bytes:
 
 def recordings_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob(f"*{SUFFIX}") if path.is_file())
-
-
-def by_boot(base: list[RunRecord], new: list[RunRecord]) -> bool:
-    """Runs of one boot share its memory layout, so boots are the trials where there are enough."""
-    boots = [{record.boot for record in side} for side in (base, new)]
-    return all(len(side) > 1 and None not in side for side in boots)
-
-
-def took_turns(base: list[RunRecord], new: list[RunRecord]) -> bool:
-    """Whether neither side's runs all came before the other's, so that both met any drift."""
-    starts = [sorted(filter(None, (record.started for record in side))) for side in (base, new)]
-    return all(starts) and starts[0][0] < starts[1][-1] and starts[1][0] < starts[0][-1]
-
-
-def trials(records: list[RunRecord], across_boots: bool) -> list[list[int]]:
-    """The positions of the runs that make up each independent trial."""
-    groups: dict[object, list[int]] = {}
-    for position, record in enumerate(records):
-        groups.setdefault(record.boot if across_boots else position, []).append(position)
-    return list(groups.values())

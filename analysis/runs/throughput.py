@@ -1,12 +1,16 @@
 """The benchmark's own figures on two sides, from plain runs wherever there are some."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from statistics import fmean
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from kptiprof.analysis.benchmarks import Metric
-from kptiprof.analysis.runs.sides import RunRecord, Side, by_boot, trials
+from kptiprof.analysis.runs.sides import RunRecord, Side
+from kptiprof.analysis.runs.trials import Trials
 from kptiprof.analysis.stats.change import Change, compare_samples
+from kptiprof.analysis.stats.delta import Interval
 from kptiprof.analysis.stats.gate import Figure
 
 WALL_TIME = "wall time"
@@ -17,15 +21,20 @@ class Throughput(Change):
     name: str
     unit: str
     higher_is_better: bool
-    headline: bool
-    phase: str | None
-    base_values: list[float]  # one for each trial
-    new_values: list[float]
+    headline: bool = True
+    phase: str | None = None
+    base_values: list[float] = field(default_factory=list)  # one for each trial
+    new_values: list[float] = field(default_factory=list)
 
     @property
     def loss_pct(self) -> float:
         """Positive when it got worse."""
         return (self.change_pct or 0.0) * (-1 if self.higher_is_better else 1)
+
+    @property
+    def loss_ci_pct(self) -> Interval | None:
+        ci = self.ci_pct
+        return ci and (0 - ci[1], 0 - ci[0]) if self.higher_is_better else ci
 
     @property
     def figure(self) -> Figure:
@@ -70,22 +79,21 @@ def timing_runs(base: Side, new: Side) -> tuple[list[RunRecord], list[RunRecord]
 
 def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[str]]:
     """The figures that both sides have, and the names of those that only one has."""
-    sides = timing_runs(base, new)
-    across_boots = by_boot(*sides)
-    figures = [[figures_of(record) for record in side] for side in sides]
-    known = [{name: metric for run in side for name, metric in run.items()} for side in figures]
+    trials = Trials(*timing_runs(base, new), lambda record: record)
+    figures = {record: figures_of(record) for record in trials.everyone}
+    known = [{n: each for run in side for n, each in figures[run].items()} for side in trials.sides]
     shared = [
         name
         for name, metric in known[0].items()
         if name in known[1] and metric.unit == known[1][name].unit
     ]
     has_headline = any(known[0][name].headline for name in shared)
+    by_trial = trials.per_trial(
+        lambda run: [figures[run][name].value if name in figures[run] else None for name in shared]
+    )
     rows = []
-    for name in shared:
-        before, after = (
-            _trial_means(name, runs, trials(records, across_boots))
-            for runs, records in zip(figures, sides, strict=True)
-        )
+    for at, name in enumerate(shared):
+        before, after = (side[np.isfinite(side[:, at]), at].tolist() for side in by_trial)
         metric = known[0][name]
         rows.append(
             Throughput(
@@ -103,15 +111,15 @@ def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[st
     return rows, unmatched
 
 
-def lost_headlines(base: Side, new: Side) -> list[str]:
+def headlines(rows: Iterable[Throughput]) -> list[Throughput]:
+    """Without a rate of operations that only repeats one of bytes."""
+    figures = [row for row in rows if row.headline]
+    twins = {f"{row.name} iops" for row in figures}
+    return [row for row in figures if row.name not in twins]
+
+
+def lost_headlines(base: Side, new: Side, compared: Iterable[Throughput]) -> list[str]:
     """The base side's main figures that have nothing to be compared with."""
-    compared = {row.name for row in compare_throughput(base, new)[0]}
+    known = {row.name for row in compared}
     metrics = (each for record in timing_runs(base, new)[0] for each in metrics_of(record).items())
-    return list(
-        dict.fromkeys(name for name, each in metrics if each.headline and name not in compared)
-    )
-
-
-def _trial_means(name: str, runs: list[dict[str, Metric]], groups: list[list[int]]) -> list[float]:
-    values = ([runs[at][name].value for at in group if name in runs[at]] for group in groups)
-    return [fmean(trial) for trial in values if trial]
+    return list(dict.fromkeys(n for n, each in metrics if each.headline and n not in known))

@@ -13,10 +13,6 @@ from kptiprof.analysis.stats.welch import ALPHA
 from kptiprof.tracer.recording.archive import Recording
 
 ESTIMATED_TABLES = ("syscalls", "thread_time")
-NOTE = (
-    "With --light, syscall counts are estimates from 0.5% of the time, and rare calls may "
-    "be missing."
-)
 _SLICE = ["node", "slice"]
 _THREAD_COUNTS = ["syscalls", "io_calls"]
 # The probe cannot have taken more of a window than this.

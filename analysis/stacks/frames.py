@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 Frames = tuple[str, ...]
+# A bucket and a call path, whose root is the name of a process or a role.
+Entry = tuple[str, Frames]
 
 ENTRY_EXIT = "entry-exit"
 THUNKS = "thunks"
@@ -247,3 +249,7 @@ def is_peer_wait(bucket: str, path: Frames) -> bool:
 def is_mpi_progress(function: str, library: str) -> bool:
     """MPI libraries wait for a slow rank by polling, which looks like work."""
     return bool(_MPI_LIBRARY.match(library)) and not _MPI_IO.search(function)
+
+
+def is_on_cpu(bucket: str, _path: Frames) -> bool:
+    return bucket in ON_CPU

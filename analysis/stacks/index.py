@@ -118,9 +118,7 @@ class StackIndex:
 
     @cached_property
     def _is_lone_thunk(self) -> Flags:
-        chains = self.table.chains
-        is_thunk = chains.by_name(frames.is_thunk)[chains.leaves]
-        return np.asarray(is_thunk & (chains.lengths == 2))
+        return self.table.lone_thunk_callers >= 0
 
     @cached_property
     def _callers(self) -> dict[tuple[str, str], Frames]:

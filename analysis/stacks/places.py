@@ -2,12 +2,12 @@
 
 from functools import cached_property, lru_cache
 
-from kptiprof.analysis.cluster.names import CLIENT
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Positions, groups_of
 from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.analysis.stacks.table import stacks_of
 from kptiprof.tracer.recording.archive import Recording
+from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.recording.packs import catalog_of
 
 WORKLOAD = "workload"
@@ -19,7 +19,6 @@ class Places:
     def __init__(self, recording: Recording) -> None:
         self.catalog = catalog_of(recording.manifest)
         self.stacks = stacks_of(recording)
-        self._sampled: dict[int, tuple[str, Frames]] = {}
 
     @cached_property
     def layers(self) -> dict[str, str]:
@@ -35,14 +34,8 @@ class Places:
     def alike(self) -> Positions:
         """For each row of `stacks`, the id of one that has the same bucket and layers."""
         layers = self.stacks.chains.shapes(lambda n: (frames.kind_of(n), self.layers.get(n)))
-        groups, examples = groups_of(layers)
+        groups, examples = groups_of(layers, self.stacks.lone_thunk_callers)
         return self.stacks.ids[examples][groups]
-
-    def sampled(self, stack: int) -> tuple[str, Frames]:
-        """The bucket and call path of a kernel sample."""
-        if stack not in self._sampled:
-            self._sampled[stack] = frames.classify_kernel(self.stacks[stack])
-        return self._sampled[stack]
 
     def is_in_network_file_system(self, path: Frames) -> bool:
         return any(self.layers.get(name) in self._network_file_systems for name in path)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from kptiprof.analysis.ledger.accounts import Entry
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Chains, groups_of
+from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.analysis.stacks.pruning import Pruned, prune
 from kptiprof.analysis.stacks.samples import distinct_rows
 from kptiprof.analysis.stacks.table import stacks_of

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.stacks.chains import Chains, Flags, Positions
 from kptiprof.analysis.stacks.frames import MERGED_FRAME, Frames
 from kptiprof.analysis.stats.welch import Floats
@@ -37,8 +36,8 @@ class Pruned:
         return (*self.paths[row][: self.depths[row]], MERGED_FRAME)
 
 
-def has_too_many(stack_counts: Iterable[int], records: Iterable[RunRecord]) -> bool:
-    return sum(stack_counts) > MOST_STACKS and not any(each.every_stack for each in records)
+def has_too_many(stack_counts: Iterable[int]) -> bool:
+    return sum(stack_counts) > MOST_STACKS
 
 
 def prune(
@@ -98,11 +97,3 @@ class _Walk:
             self.rows, self.shares, nodes = self.rows[left], self.shares[left], nodes[left]
             self._starts, self._lengths = self._starts[left], self._lengths[left]
         self._nodes = nodes
-
-
-def merging_notes(merged: int) -> list[str]:
-    return [
-        f"{merged:,} stacks end in callees that each hold under {LEAST_SHARE:.2%} of the time, "
-        f"shown together as {MERGED_FRAME}. Their callers' times are exact, and "
-        "`flamegraph --format folded` keeps every stack."
-    ] * bool(merged)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +46,7 @@ class Samples:
         self.cells: pd.DataFrame = pooled(cells).to_pandas(use_threads=False)
         self.cells["count"] = self.per_cell(np.ones(len(examples)))
 
-    @cached_property
-    def locations(self) -> list[Location]:
-        return self._located(slice(None))
-
-    def _located(self, chosen: slice | NDArray[np.intp]) -> list[Location]:
+    def _located(self, chosen: NDArray[np.intp]) -> list[Location]:
         sites = map(self._sites.__getitem__, self._site[chosen].tolist())
         pairs = zip(sites, self.stacks[chosen].tolist(), strict=True)
         return [Location(site[0], site[1], stack, site[2], site[3]) for site, stack in pairs]
@@ -59,7 +54,6 @@ class Samples:
     def with_stacks(self, stacks: NDArray[np.intp]) -> "Samples":
         """The same samples with these in place of `stacks`, and so at fewer locations."""
         fewer = copy(self)
-        fewer.__dict__.pop("locations", None)
         location, examples = groups_of(self._site, stacks)
         fewer._site, fewer.stacks = self._site[examples], stacks[examples]
         counts, shape = self._counts, (len(self.cells), len(examples))
@@ -87,13 +81,7 @@ class Samples:
     def sums_by_site(
         self, groups: NDArray[np.intp], weights: Floats
     ) -> list[tuple[int, Site, int, float]]:
-        """As `sums`, with the site and the stack in place of the location."""
-        stacks, sites = self.stacks.tolist(), [self._sites[at] for at in self._site.tolist()]
-        sums = self.sums(groups, weights)
-        return [(group, sites[at], stacks[at], weight) for group, at, weight in sums if weight > 0]
-
-    def sums(self, groups: NDArray[np.intp], weights: Floats) -> Iterator[tuple[int, int, float]]:
-        """The group, location and weighted count, given each cell's group and weight.
+        """The group, site, stack and weighted count, given each cell's group and weight.
 
         A cell in the group -1 is left out.
         """
@@ -101,7 +89,11 @@ class Samples:
         counts, size = self._counts[kept], groups.max(initial=0) + 1
         chosen = csr_array((weights[kept], (groups[kept], np.arange(len(kept)))), (size, len(kept)))
         sums = (chosen @ counts).tocoo()
-        return zip(sums.row.tolist(), sums.col.tolist(), sums.data.tolist(), strict=True)
+        sites = map(self._sites.__getitem__, self._site[sums.col].tolist())
+        stacks, amounts = self.stacks[sums.col].tolist(), sums.data.tolist()
+        return [
+            row for row in zip(sums.row.tolist(), sites, stacks, amounts, strict=True) if row[3]
+        ]
 
 
 def distinct_rows(rows: pa.Table, columns: Sequence[str]) -> tuple[NDArray[np.int32], pa.Table]:

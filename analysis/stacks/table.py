@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.chains import Chains, Positions, groups_of
+from kptiprof.analysis.stacks.chains import Chains, Codes, Positions, groups_of
 from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.tracer.recording.archive import Recording
 
@@ -72,6 +72,13 @@ class StackTable:
 
     def bucket(self, row: int) -> str:
         return _BUCKETS[int(self.buckets[row])]
+
+    @cached_property
+    def lone_thunk_callers(self) -> Codes:
+        """A retpoline's sample holds only the thunk and its caller. Any other stack has -1."""
+        chains = self.chains
+        is_lone = chains.by_name(frames.is_thunk)[chains.leaves] & (chains.lengths == 2)
+        return np.where(is_lone, chains.codes_at(chains.starts), -1)
 
     @cached_property
     def call_paths(self) -> Chains:

@@ -7,7 +7,7 @@ from typing import Literal
 from kptiprof.analysis.state.cmdline import split_parameters
 from kptiprof.analysis.state.host import FileSystem, HostState, interpret
 from kptiprof.analysis.state.mechanisms import MECHANISMS
-from kptiprof.analysis.state.node_names import brief, roles_title
+from kptiprof.analysis.state.names import brief, roles_title
 from kptiprof.analysis.state.status import IDLE, Status
 from kptiprof.analysis.state.switches import MECHANISM_OF, SWITCHES
 from kptiprof.analysis.state.wording import KNOWN_FILES, read_file
@@ -186,3 +186,12 @@ def _only_on_each_side(base: Iterable[str], new: Iterable[str]) -> tuple[str, st
     if was == now:
         return None
     return " ".join(sorted(was - now)) or "(none)", " ".join(sorted(now - was)) or "(none)"
+
+
+def changed_mechanisms(changes: Iterable[StateChange]) -> list[str]:
+    return list(dict.fromkeys(key for change in changes for key in change.mechanisms))
+
+
+def changed_nodes(changes: Iterable[StateChange]) -> str:
+    """Those whose mechanisms changed; empty outside a cluster."""
+    return ",".join(dict.fromkeys(each.nodes for each in changes if each.mechanisms and each.nodes))

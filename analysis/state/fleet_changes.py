@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 
 from kptiprof.analysis.state import HostState, StateChange, state_changes
 from kptiprof.analysis.state.fleet import Fleet, Member, typical
-from kptiprof.analysis.state.node_names import brief, roles_title
-from kptiprof.analysis.text import listed
+from kptiprof.analysis.state.names import roles_title
 from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 HOST = "host"
 RECORDED_NODES = "recorded nodes"
 # Modules load on demand, so peers differ in them for no reason that matters.
 _NOT_ODD = frozenset({"out-of-tree modules"})
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,6 @@ class OddNodes:
     names: list[str]
     roles: tuple[str, ...]
     differences: list[StateChange]
-
-    @property
-    def text(self) -> str:
-        parts = [f"{c.name} ({c.new}, not {c.base})" for c in self.differences[:_MOST_NAMED]]
-        if more := len(self.differences) - len(parts):
-            parts.append(f"{more} more ways")
-        verb = "differs from its" if len(self.names) == 1 else "differ from their"
-        return f"{brief(self.nodes)} {verb} peers in {listed(parts)}."
 
 
 def odd_nodes(fleet: Fleet) -> list[OddNodes]:

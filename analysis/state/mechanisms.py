@@ -18,6 +18,10 @@ class Mechanism:
     paid: str  # when the cost is paid
     sampled: bool = True  # False where samples never show the mechanism's own code
 
+    @property
+    def places(self) -> list[str]:
+        return [bucket for bucket in BUCKETS if bucket in self.buckets]
+
 
 def _row(key: str, name: str, paid: str, *buckets: str, sampled: bool = True) -> Mechanism:
     return Mechanism(key, name, frozenset(buckets), paid, sampled)

@@ -1,12 +1,14 @@
 """How one figure changed between two sets of runs, and whether that is more than noise."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 import numpy as np
 from scipy.special import stdtrit
 
+from kptiprof.analysis.stats.delta import Delta, Interval
 from kptiprof.analysis.stats.ranks import mann_whitney, outliers
 from kptiprof.analysis.stats.ratio import relative_interval
 from kptiprof.analysis.stats.welch import (
@@ -16,8 +18,6 @@ from kptiprof.analysis.stats.welch import (
     with_usable_variances,
 )
 
-Interval = tuple[float, float]
-
 # A result whose whole interval lies within this many percent of zero is settled.
 NEGLIGIBLE_PCT = 1.0
 MOST_RUNS_ADVISED = 1000
@@ -25,16 +25,13 @@ _POWER = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    """Means and signed changes. What cannot be told is None."""
+class Change(Delta):
+    """A benchmark's figure, with its relative change. What cannot be told is None."""
 
-    base: float
-    new: float
     base_runs: int
     new_runs: int
     change_pct: float | None  # of the base mean; None only when that is zero
     ci_pct: Interval | None = None  # excludes 0 exactly when `significant`
-    significant: bool | None = None  # by Welch's test
     change_pct_of_average: float | None = None
     ci_pct_of_average: Interval | None = None
     p_welch: float | None = None
@@ -75,6 +72,7 @@ def compare_summaries(base: Summary, new: Summary) -> Change:
     change = Change(
         base=base.mean,
         new=new.mean,
+        extra=delta * scale,
         base_runs=base.count,
         new_runs=new.count,
         change_pct=_percent(delta, float(before.mean)),
@@ -86,7 +84,7 @@ def compare_summaries(base: Summary, new: Summary) -> Change:
     settled = p < ALPHA or (interval is not None and max(map(abs, interval)) <= NEGLIGIBLE_PCT)
     return replace(
         change,
-        significant=p < ALPHA,
+        ci=(float(difference.low) * scale, float(difference.high) * scale),
         p_welch=p,
         ci_pct=interval,
         ci_pct_of_average=_of_average(interval) if base.mean > 0 and new.mean >= 0 else None,
@@ -138,3 +136,8 @@ def _runs_needed(base: Moments, new: Moments) -> int | None:
     reach = (stdtrit(freedom, 1 - ALPHA / 2) + stdtrit(freedom, _POWER)) * np.sqrt(variance / runs)
     enough = runs[reach <= sought]
     return int(enough[0]) if enough.size else None
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -16,14 +16,14 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Breach:
+class Breach(Figure):
     """A figure that is worse by more than the limit."""
 
-    name: str
     change_pct: float | None  # None for a change from zero
-    significant: bool | None
-    direction_known: bool
-    runs_needed: int | None
+
+    @property
+    def direction_known(self) -> bool:
+        return self.higher_is_better is not None
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,13 @@ def apply_gate(
         percent = change.change_pct_of_average if of_average else change.change_pct
         improved = figure.higher_is_better == (change.new > change.base)
         if not improved and (percent is None or abs(percent) > limit_pct + _SLACK_PCT):
-            known = figure.higher_is_better is not None
-            breaches.append(
-                Breach(figure.name, percent, change.significant, known, change.runs_needed)
-            )
-    failures = [breach for breach in breaches if breach.significant is not False]
+            breaches.append(Breach(figure.name, change, figure.higher_is_better, percent))
+    failures = [breach for breach in breaches if breach.change.significant is not False]
     return Gate(
         limit_pct=limit_pct,
         passed=bool(figures) and not failures and not missing,
         figures=len(figures),
         failures=failures,
-        within_noise=[breach for breach in breaches if breach.significant is False],
+        within_noise=[breach for breach in breaches if breach.change.significant is False],
         missing=list(missing),
     )

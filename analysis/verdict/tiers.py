@@ -1,8 +1,9 @@
-"""One sentence for the verdict, when a tier beyond the client explains the change."""
+"""Finds the tier beyond the client that explains a change, and the RPC that it shows in."""
+
+from dataclasses import dataclass, replace
 
 from kptiprof.analysis.cluster import names
-from kptiprof.analysis.cluster.compare import Change, NamedChange, RpcChange, TierLedger
-from kptiprof.analysis.text import duration, share_text
+from kptiprof.analysis.cluster.compare import RpcDelta, TierLedger
 
 _EXPLAINS = 0.5
 _PER_RPC = {
@@ -13,72 +14,53 @@ _PER_RPC = {
 }
 
 
-def _signed(change: Change, sign: int) -> float:
-    return (change.extra_ns or 0.0) * sign if change.significant is not False else 0.0
+@dataclass(frozen=True)
+class TierFinding:
+    tier: str
+    title: str
+    share: float  # of the change in the traced runs
+    figure: str  # the one of RPC_FIGURES that moved
+    rpc: str | None = None
+    ns_per_rpc: float | None = None  # None where it is the number of RPCs that changed
+    function: str | None = None  # on the server
+    waits_for: str | None = None
 
 
-def explaining_tier(ledger: TierLedger | None, lost: bool) -> tuple[str | None, str]:
-    """The tier that took most of the change in the traced runs, and a sentence about it."""
-    sign = 1 if lost else -1
-    remote = [tier for tier in ledger.tiers if tier.name != names.CLIENT] if ledger else []
-    if not ledger or not remote:
-        return None, ""
-    whole_ns = sum(tier.extra_ns or 0.0 for tier in ledger.tiers) * sign
-    tier = max(remote, key=lambda tier: _signed(tier, sign))
-    if whole_ns <= 0 or _signed(tier, sign) < _EXPLAINS * whole_ns:
-        return None, ""
-    share = _signed(tier, sign) / whole_ns
-    parts = [part for part in ledger.parts if part.tier == tier.name]
-    part = max(parts, key=lambda part: (part.extra_ns or 0.0) * sign)
-    title = names.tier_title(tier.name, ledger.protocols)
-    subject = title if title == "LNet" else f"The {title}"
-    if part.name == names.UNSPLIT:
-        subject = f"The round trip to the {title}"
-    text = f"{subject} accounts for {share_text(share)} of the change"
-    return tier.name, f"{text}{_detail(ledger, part, sign)}."
-
-
-def _detail(ledger: TierLedger, part: NamedChange, sign: int) -> str:
-    figure = "storage" if part.tier == names.BACKING_STORE else _PER_RPC[part.name]
-    shared = part.tier in (names.NETWORK, names.BACKING_STORE)
-    own = [rpc for rpc in ledger.rpcs if shared or rpc.tier == part.tier]
-    rpc = max(own, key=lambda rpc: (rpc.wait.extra_ns or 0.0) * sign, default=None)
-    if rpc is None:
-        return ""
-    each_ns, more_or_less = _signed(rpc.per_rpc[figure], sign), "more" if sign > 0 else "less"
-    round_trip = rpc.per_rpc["round_trip"].base_ns or 0.0
-    from_count_ns = (rpc.new_per_unit - rpc.base_per_unit) * sign * round_trip
-    if from_count_ns > each_ns * rpc.new_per_unit:
-        return f": there are {'more' if sign > 0 else 'fewer'} {rpc.name} RPCs"
-    if each_ns <= 0:
-        return ""
-    where = {"network": " in transit", "queue": " in its queue", "handling": " to handle"}
-    text = f": each {rpc.name} RPC takes {duration(each_ns)} {more_or_less}{where.get(figure, '')}"
-    path = max(rpc.paths, key=lambda path: _signed(path, sign), default=None)
-    if figure in ("handling", "storage") and path and _signed(path, sign) > _EXPLAINS * each_ns:
-        text += f", mostly in {path.frames[-1]}"
-    if figure in ("handling", "storage"):
-        text += _waited_for(ledger, rpc, each_ns, sign)
-    return text
-
-
-def _waited_for(ledger: TierLedger, rpc: RpcChange, each_ns: float, sign: int) -> str:
-    """The wait of that RPC's server that grew by about as much as the RPCs did."""
-    own = [wait for wait in ledger.helper_waits if wait.tier == rpc.tier]
-    fitting = [w for w in own if _signed(w, sign) > _EXPLAINS * each_ns * rpc.new_per_unit]
-    return f", waiting for {fitting[0].name}" if len(fitting) == 1 else ""
-
-
-def without_a_benchmark(ledger: TierLedger | None) -> str:
-    """The verdict on stretches that `record --duration` made: their wall time means nothing."""
-    text = "No command was recorded, so there is no throughput to compare."
-    changes = [(rpc, rpc.per_rpc["handling"]) for rpc in (ledger.rpcs if ledger else ())]
-    moved = [each for each in changes if each[1].extra_ns and each[1].significant is not False]
-    if not moved:
-        return text + " No RPC's handling changed measurably." * any(c.new_ns for _, c in changes)
-    rpc, change = max(moved, key=lambda each: abs(each[1].extra_ns or 0) * each[0].new_per_unit)
-    caveat = "" if change.significant else ", which may be noise"
-    return (
-        f"{text} The largest change in handling is {duration(change.extra_ns or 0, signed=True)} "
-        f"for each {rpc.name} RPC on the {names.tier_title(rpc.tier)}{caveat}."
+def explaining_tier(ledger: TierLedger, sign: int) -> TierFinding | None:
+    remote = [tier for tier in ledger.tiers if tier.name != names.CLIENT]
+    tier = max(remote, key=lambda tier: tier.beyond_noise(sign), default=None)
+    whole_ns = sum(tier.toward(sign) for tier in ledger.tiers)
+    if tier is None or whole_ns <= 0 or tier.beyond_noise(sign) < _EXPLAINS * whole_ns:
+        return None
+    part = max((p for p in ledger.parts if p.tier == tier.name), key=lambda p: p.toward(sign))
+    found = TierFinding(
+        tier.name,
+        names.tier_title(tier.name, ledger.protocols),
+        tier.toward(sign) / whole_ns,
+        "storage" if tier.name == names.BACKING_STORE else _PER_RPC[part.name],
     )
+    is_shared = tier.name in (names.NETWORK, names.BACKING_STORE)
+    own = [rpc for rpc in ledger.rpcs if is_shared or rpc.tier == tier.name]
+    rpc = max(own, key=lambda rpc: rpc.wait.toward(sign), default=None)
+    return _in_rpc(found, ledger, rpc, sign) if rpc else found
+
+
+def _in_rpc(found: TierFinding, ledger: TierLedger, rpc: RpcDelta, sign: int) -> TierFinding:
+    each_ns, count = rpc.per_rpc[found.figure].beyond_noise(sign), rpc.per_unit
+    if count.toward(sign) * rpc.per_rpc["round_trip"].base > each_ns * count.new:
+        return replace(found, rpc=rpc.name)
+    if each_ns <= 0:
+        return found
+    found = replace(found, rpc=rpc.name, ns_per_rpc=each_ns)
+    if found.figure not in ("handling", "storage"):
+        return found
+    path = max(rpc.paths, key=lambda path: path.beyond_noise(sign), default=None)
+    if path and path.beyond_noise(sign) > _EXPLAINS * each_ns:
+        found = replace(found, function=path.frames[-1])
+    # The wait of that RPC's server that grew by about as much as the RPCs did.
+    waits = [
+        wait.name
+        for wait in ledger.helper_waits
+        if wait.tier == rpc.tier and wait.beyond_noise(sign) > _EXPLAINS * each_ns * count.new
+    ]
+    return replace(found, waits_for=waits[0]) if len(waits) == 1 else found

@@ -70,13 +70,13 @@ def real_row(name: str, base: Path, new: Path) -> list[str]:
     ledger, verdict = comparison.phases[0], comparison.verdict
     return [
         name,
-        f"{ledger.extra_ns / ledger.base_ns:+.0%}" + ("" if ledger.significant else ", in noise"),
+        f"{ledger.extra / ledger.base:+.0%}" + ("" if ledger.significant else ", in noise"),
         first_on_cpu(ledger),
         verdict.place or "none",
         ", ".join(verdict.mitigations) or "none",
         f"{unexplained_share(ledger):.0%}",
         (base.is_dir() and perf_top_symbol(base, new)) or "not run",
-        f"{abs(1 - latency_growth(comparison)[1] / ledger.extra_ns):.0%}",
+        f"{abs(1 - latency_growth(comparison)[1] / ledger.extra):.0%}",
     ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.accuracy.cases import CAUSES, Kind
-from kptiprof.analysis.ledger.compare import PhaseLedger
+from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.results.overview import survey
 from kptiprof.analysis.runs.sides import Side, load_side
@@ -47,19 +47,19 @@ def score(folder: Path, kind: Kind, size: int) -> Score:
     return Score(
         kind=kind.name,
         planted_pct=size,
-        measured_pct=100 * ledger.extra_ns / ledger.base_ns,
+        measured_pct=100 * ledger.extra / ledger.base,
         right_bucket=leading == {cause.bucket for cause in causes},
         right_path=bool(ledger.paths[0].significant and holds[0]),
         wrong_path=bool(ledger.paths[0].significant and not holds[0]),
         unexplained=unexplained_share(ledger),
         perf_right=symbol and any(re.search(each.perf_symbol, symbol) for each in causes),
         latency_right=any(cause.syscall == syscall for cause in causes),
-        latency_unexplained=abs(1 - latency_ns / ledger.extra_ns),
+        latency_unexplained=abs(1 - latency_ns / ledger.extra),
     )
 
 
 def unexplained_share(ledger: PhaseLedger) -> float:
-    return abs(ledger.unexplained_ns / ledger.extra_ns)
+    return abs(ledger.unexplained.extra / ledger.extra)
 
 
 def first_on_cpu(ledger: PhaseLedger) -> str:

@@ -125,12 +125,12 @@ def test_a_slow_network_is_charged_to_the_network(made):
     tiers = comparison.phases[0].by_tier
     rpc = tiers.rpcs[0]
     assert comparison.verdict.tier == "network"
-    assert rpc.per_rpc["network"].extra_ns == pytest.approx(2 * 100e6, rel=0.15)
-    assert abs(rpc.per_rpc["handling"].extra_ns) < 30e6
+    assert rpc.per_rpc["network"].extra == pytest.approx(2 * 100e6, rel=0.15)
+    assert abs(rpc.per_rpc["handling"].extra) < 30e6
     assert any(path.frames == ("nfsd_dispatch", "nfsd_create") for path in rpc.paths)
-    wait = {part.name: part.extra_ns for part in tiers.wait}
+    wait = {part.name: part.extra for part in tiers.wait}
     assert wait.pop("server-queue") is None
-    assert sum(wait.values()) == pytest.approx(comparison.phases[0].bucket("wait").extra_ns)
+    assert sum(wait.values()) == pytest.approx(comparison.phases[0].bucket("wait").extra)
 
 
 @pytest.mark.parametrize("name", ["kprobes", "fentry"])

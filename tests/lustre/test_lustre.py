@@ -133,9 +133,9 @@ def test_delays_are_charged_to_their_tier_and_rpc(made, tier, rpc_name, function
     true_ns, rpc = 4 * 1e9, ledger.by_tier.rpcs[0]  # a second in each of four RPCs
     charged = next(each for each in ledger.by_tier.tiers if each.name == tier)
     assert comparison.verdict.tier == tier
-    assert charged.extra_ns == pytest.approx(true_ns, rel=0.15)
+    assert charged.extra == pytest.approx(true_ns, rel=0.15)
     assert (rpc.name, rpc.new_per_unit, rpc.paths[0].frames[-1]) == (rpc_name, 4, function)
-    assert rpc.per_rpc["handling"].extra_ns == pytest.approx(true_ns / 4, rel=0.15)
+    assert rpc.per_rpc["handling"].extra == pytest.approx(true_ns / 4, rel=0.15)
     assert "bash.0" in {job.job for job in ledger.by_tier.new_jobs if not job.is_workload}
 
 

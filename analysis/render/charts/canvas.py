@@ -15,7 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.text import printable, scaled_unit
 
 # Okabe and Ito's colours. Marks of different meaning also differ in shape, dash or hatching.
@@ -48,7 +48,7 @@ _GROUP_ID = re.compile(r'(?<=<g) id="[^"]*"')
 _STYLE_SHEET = re.compile(r"<style.*?</style>", re.DOTALL)
 
 
-def chart(kind: str, caption: str, height_inches: float, draw: Callable[[Canvas], None]) -> Figure:
+def chart(kind: str, caption: str, height_inches: float, draw: Callable[[Canvas], None]) -> Picture:
     text = io.StringIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, so a glyph that matplotlib's font lacks does no harm.
@@ -59,7 +59,7 @@ def chart(kind: str, caption: str, height_inches: float, draw: Callable[[Canvas]
         canvas.savefig(text, format="svg", metadata=unsigned)
     drawing = _STYLE_SHEET.sub("", _GROUP_ID.sub("", text.getvalue().partition("<svg")[2]), 1)
     name = escape(printable(caption))
-    return Figure(kind, f'<svg class="chart" role="img" aria-label="{name}"{drawing}', caption)
+    return Picture(kind, f'<svg class="chart" role="img" aria-label="{name}"{drawing}', caption)
 
 
 def panels(canvas: Canvas, count: int, columns: int) -> list[Axes]:

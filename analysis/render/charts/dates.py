@@ -5,13 +5,13 @@ from datetime import UTC
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure as Canvas
 
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import BLUE, GREY, INK, PALE, VERMILION, chart
 from kptiprof.analysis.results.trend.dates import Series
 
 
-def by_date(series: Series) -> Figure | None:
+def by_date(series: Series) -> Picture | None:
     if len(series.points) < 2:
         return None
     # As the clock read, which is how the text gives them.

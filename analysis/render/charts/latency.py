@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator, NullLocator
 
 from kptiprof.analysis.cluster.names import rpc_name
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import SIDE_COLOURS, SIDES, chart
 from kptiprof.analysis.runs.sides import RunRecord
@@ -57,7 +57,7 @@ def histograms(records: Sequence[RunRecord], table: str) -> dict[str, Histogram]
     return dict(found)
 
 
-def latency_charts(sides: Sequence[Sequence[RunRecord]]) -> list[Figure | None]:
+def latency_charts(sides: Sequence[Sequence[RunRecord]]) -> list[Picture | None]:
     """Each of the one or two sides is its traced runs."""
     return [
         _chart([histograms(records, table) for records in sides], about)
@@ -65,7 +65,7 @@ def latency_charts(sides: Sequence[Sequence[RunRecord]]) -> list[Figure | None]:
     ]
 
 
-def _chart(sides: list[dict[str, Histogram]], about: str) -> Figure | None:
+def _chart(sides: list[dict[str, Histogram]], about: str) -> Picture | None:
     time: dict[str, float] = defaultdict(float)
     for side in sides:
         for name, bins in side.items():

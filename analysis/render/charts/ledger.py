@@ -1,19 +1,22 @@
 """Where the time is: the waterfall from one side to the other, and bars with intervals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.ledger.breakdown import BucketTime
+from kptiprof.analysis.ledger.ledger import Ledger
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import BLUE, GREY, INK, VERMILION, bar_look, chart
-from kptiprof.analysis.render.views.parts import ledger_scale
-from kptiprof.analysis.stats.change import Interval
-from kptiprof.analysis.text import duration, time_unit
+from kptiprof.analysis.render.scales import TimeScale
+from kptiprof.analysis.results.means import ComparedRow
+from kptiprof.analysis.stats.delta import Delta
+from kptiprof.analysis.text import duration, percent, time_unit
 
+_MOST_BARS = 80
 _ROW_INCHES = 0.26
 _MARGIN_INCHES = 0.7
 # Steps that span less than this share of the total would be slivers on an axis from zero.
@@ -23,50 +26,41 @@ _CLOSE_UP = 0.25
 @dataclass(frozen=True)
 class Bar:
     name: str
-    size: float
+    change: Delta
     text: str
-    ci: Interval | None = None
-    significant: bool | None = True
     colour: str = GREY
 
 
-def change_bar(name: str, extra_ns: float, ci_ns: Interval | None, significant: bool | None) -> Bar:
-    text = duration(round(extra_ns, 4), signed=True) + " ~" * (significant is False)
-    return Bar(name, extra_ns, text, ci_ns, significant, VERMILION if extra_ns > 0 else BLUE)
+def change_bar(name: str, change: Delta | None, lacking: str = "") -> Bar:
+    if change is None:
+        return Bar(name, Delta(extra=0.0), lacking)
+    text = duration(round(change.extra, 4), signed=True) + " ~" * (change.significant is False)
+    return Bar(name, change, text, VERMILION if change.extra > 0 else BLUE)
 
 
-def waterfall_steps(ledger: PhaseLedger) -> list[Bar]:
-    steps = [
-        change_bar(each.name, each.extra_ns, each.ci_ns, each.significant)
-        for each in ledger.buckets
-        if each.base_ns or each.new_ns
-    ]
-    if (gap := ledger.unexplained_ns) is None:
-        return [*steps, Bar("unexplained", 0.0, "unknown")]
-    ci = ledger.unexplained_ci_ns
-    significant = None if ci is None else not ci[0] <= 0 <= ci[1]
-    text = change_bar("", gap, ci, significant).text
-    return [*steps, Bar("unexplained", gap, text, ci, significant)]
+def waterfall_steps(ledger: Ledger) -> list[Bar]:
+    rest = replace(change_bar("unexplained", ledger.unexplained, "unknown"), colour=GREY)
+    return [*(change_bar(each.name, each) for each in ledger.buckets if each.size), rest]
 
 
-def waterfall(ledger: PhaseLedger) -> Figure | None:
+def waterfall(ledger: Ledger) -> Picture | None:
     if not ledger.buckets or ledger.working_threads == (0, 0):
         return None
     steps = waterfall_steps(ledger)
-    starts = [ledger.base_ns]
+    starts = [ledger.base]
     for step in steps:
-        starts.append(starts[-1] + step.size)
-    reached = [*starts, ledger.new_ns]
+        starts.append(starts[-1] + step.change.extra)
+    reached = [*starts, ledger.new]
     for start, step in zip(starts, steps, strict=False):
-        reached += [start + end for end in step.ci or ()]
+        reached += [start + end for end in step.change.ci or ()]
     low, high = min(reached), max(reached)
     close_up = 0 < high - low < _CLOSE_UP * high
-    scale = ledger_scale(ledger)
+    scale = TimeScale.of(ledger)
     unit, size = scale.unit, scale.size
 
     def draw(figure: Canvas) -> None:
         axes = figure.add_subplot()
-        for row, total in ((0, ledger.base_ns), (len(steps) + 1, ledger.new_ns)):
+        for row, total in ((0, ledger.base), (len(steps) + 1, ledger.new)):
             if close_up:  # a bar that does not start at zero would misstate its size
                 axes.vlines(total / size, row - 0.35, row + 0.35, INK, linewidth=3)
             else:
@@ -78,19 +72,21 @@ def waterfall(ledger: PhaseLedger) -> Figure | None:
         margin = 0.03 * (high - low if close_up else high)
         axes.set_xlim((low - margin if close_up else min(low, 0)) / size, (high + margin) / size)
         canvas.rows_from_the_top(axes, ["base", *(step.name for step in steps), "new"])
-        totals = duration(ledger.base_ns), duration(ledger.new_ns)
+        totals = duration(ledger.base), duration(ledger.new)
         canvas.figures_beside(axes, [totals[0], *(step.text for step in steps), totals[1]])
         axes.set_xlabel(f"{unit} per {canvas.label(ledger.unit)}")
 
     caption = (
-        f"From the base time to the new one, {ledger.name}{', provisional' * ledger.provisional}. "
+        f"From the base time to the new one, {ledger.name}. "
         f"Whiskers are 95% intervals of each step. {canvas.BAR_KEY}"
         f"{' The axis does not start at zero.' * close_up}"
     )
     return chart("waterfall", caption, _height(len(steps) + 2), draw)
 
 
-def bars(kind: str, caption: str, rows: Sequence[Bar], unit: str, size: float = 1) -> Figure | None:
+def bars(
+    kind: str, caption: str, rows: Sequence[Bar], unit: str, size: float = 1
+) -> Picture | None:
     """`size` of the rows' amounts make one `unit`."""
 
     def draw(figure: Canvas) -> None:
@@ -105,9 +101,38 @@ def bars(kind: str, caption: str, rows: Sequence[Bar], unit: str, size: float = 
     return chart(kind, caption, _height(len(rows)), draw) if rows else None
 
 
-def time_bars(kind: str, caption: str, rows: Sequence[Bar], per: str) -> Figure | None:
-    unit, size = time_unit(max((abs(bar.size) for bar in rows), default=0.0))
-    return bars(kind, caption, rows, f"{unit} per {per}", size)
+def bucket_bars(buckets: Sequence[BucketTime], phase: str, per: str) -> Picture | None:
+    # These are totals, which no noise can hide.
+    rows = [
+        Bar(b.name, Delta(extra=b.ns, ci=(b.ns, b.ns)), duration(b.ns)) for b in buckets if b.ns
+    ]
+    unit, size = time_unit(max(bucket.ns for bucket in buckets))
+    caption = f"The mean working thread's time by bucket, {phase}."
+    return bars("buckets", caption, rows, f"{unit} per {per}", size)
+
+
+def cost_bars(costs: Mapping[str, Delta | None], unit: str, size: float) -> Picture | None:
+    rows = [change_bar(name, cost, "not measured") for name, cost in costs.items()]
+    caption = f"Each state's cost, with its 95% interval. {canvas.BAR_KEY}"
+    return bars("costs", caption, rows, unit, size)
+
+
+def means_bars(compared: Sequence[ComparedRow]) -> Picture | None:
+    rows = [
+        Bar(
+            row.name,
+            Delta(extra=row.change_pct, ci=row.ci_pct),
+            percent(row.change_pct) + " ~" * (row.change.significant is False),
+            {"worse": VERMILION, "better": BLUE}.get(row.verdict, GREY),
+        )
+        for row in compared
+        if row.change_pct is not None
+    ]
+    caption = f"Each figure's change, with its 95% interval. Red is worse. {canvas.BAR_KEY}"
+    if len(rows) > _MOST_BARS:
+        caption += f" The {_MOST_BARS} largest are drawn."
+        rows = sorted(rows, key=lambda bar: -abs(bar.change.extra))[:_MOST_BARS]
+    return bars("changes", caption, rows, "change in percent")
 
 
 def _height(rows: int) -> float:
@@ -115,9 +140,10 @@ def _height(rows: int) -> float:
 
 
 def _draw_bar(axes: Axes, row: int, start: float, bar: Bar, size: float) -> None:
-    if bar.size:
-        look = bar_look(bar.colour, bar.significant)
-        axes.barh(row, bar.size / size, 0.7, left=start / size, **look)
-    if bar.ci:
-        ends = [(start + end) / size for end in bar.ci]
+    change = bar.change
+    if change.extra:
+        look = bar_look(bar.colour, change.significant)
+        axes.barh(row, change.extra / size, 0.7, left=start / size, **look)
+    if change.ci and change.ci[0] < change.ci[1]:
+        ends = [(start + end) / size for end in change.ci]
         axes.plot(ends, [row, row], color=INK, linewidth=1, marker="|", markersize=6)

@@ -1,5 +1,6 @@
 """Loss of throughput against kernel crossings, and against the number of nodes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +11,14 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from kptiprof.analysis.ledger.loss import PhaseLoss
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, chart
+from kptiprof.analysis.render.prose.throughput import fit_sentence
 from kptiprof.analysis.results.crossings import CrossingFit
-from kptiprof.analysis.stats.change import Interval
+from kptiprof.analysis.results.study import Study
+from kptiprof.analysis.results.trend.scale import Ladder
+from kptiprof.analysis.stats.delta import Interval
 
 _MOST_LINES = 12
 _COLOURS = (VERMILION, BLUE, GREEN, ORANGE)
@@ -29,7 +33,7 @@ class NodeLoss:
     ci_pct: Interval | None
 
 
-def against_crossings(losses: dict[str, PhaseLoss], fit: CrossingFit | None) -> Figure | None:
+def against_crossings(losses: dict[str, PhaseLoss], fit: CrossingFit | None) -> Picture | None:
     rates = {name: rate for name, loss in losses.items() if (rate := loss.crossings_per_second)}
     if len(rates) < 2:
         return None
@@ -45,8 +49,14 @@ def against_crossings(losses: dict[str, PhaseLoss], fit: CrossingFit | None) -> 
                 axes.vlines(rates[name], *loss.measured_ci_pct, look["color"], linewidth=1)
         if fit:
             ends = np.array([0.0, rates[names[-1]]])
-            line = fit.intercept_pct + 100 * ends * fit.ns_per_crossing / 1e9
-            axes.plot(ends, line, color=INK, linestyle="-" if fit.significant else ":", zorder=1)
+            line = fit.intercept_pct + 100 * ends * fit.slope.extra / 1e9
+            axes.plot(
+                ends,
+                line,
+                color=INK,
+                linestyle="-" if fit.is_tested and fit.slope.significant else ":",
+                zorder=1,
+            )
         if len(names) <= _MOST_LABELS:
             texts = [canvas.label(name, 36) for name in names]
             figure.legend(keys, texts, loc="outside right upper", fontsize=8.5)
@@ -56,11 +66,35 @@ def against_crossings(losses: dict[str, PhaseLoss], fit: CrossingFit | None) -> 
         _loss_axis(axes)
 
     caption = "A point for each phase, with its 95% interval where one is known. "
-    caption += fit.text if fit else "A fitted line takes three phases."
+    caption += fit_sentence(fit) if fit else "A fitted line takes three phases."
     return chart("crossings", caption, max(3.4, 0.19 * min(len(names), _MOST_LABELS)), draw)
 
 
-def against_nodes(lines: dict[str, Sequence[NodeLoss]]) -> Figure | None:
+def study_by_nodes(study: Study) -> Picture | None:
+    """A line joins the configurations that differ in nothing but their size."""
+    lines: dict[tuple[object, ...], list[NodeLoss]] = defaultdict(list)
+    names: dict[tuple[object, ...], str] = {}
+    configurations = {each.name: each for each in study.configurations}
+    for row in study.rows:
+        configuration, figure = configurations[row.configuration], row.figure
+        settings = configuration.settings
+        if not isinstance(nodes := settings.pop("nodes", None), int) or nodes < 1:
+            continue
+        ranks = settings.pop("ranks", None)
+        each_node = ranks / nodes if isinstance(ranks, int) else None
+        key = (configuration.tool, figure.name, each_node, *sorted(settings.items()))
+        lines[key].append(NodeLoss(nodes, figure.loss_pct, figure.loss_ci_pct))
+        names.setdefault(key, f"{figure.name}, as in {row.configuration}")
+    # Two points at one size differ in something that the benchmark does not print.
+    single = {k: own for k, own in lines.items() if len({p.nodes for p in own}) == len(own)}
+    return against_nodes({names[key]: own for key, own in single.items()})
+
+
+def ladder_by_nodes(ladder: Ladder) -> Picture | None:
+    return against_nodes({"": [NodeLoss(r.nodes, r.loss_pct, r.loss_ci_pct) for r in ladder.rungs]})
+
+
+def against_nodes(lines: dict[str, Sequence[NodeLoss]]) -> Picture | None:
     lines = {name: own for name, own in lines.items() if len({each.nodes for each in own}) > 1}
     shown = dict(list(lines.items())[:_MOST_LINES])
     if not shown:

@@ -1,7 +1,7 @@
 """Box plots of the benchmark's figures, with every run as a point."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -9,13 +9,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import GREY, INK, SIDE_COLOURS, SIDES, chart
 from kptiprof.analysis.results.comparison import Comparison
-from kptiprof.analysis.runs.sides import RunRecord, by_boot
-from kptiprof.analysis.runs.throughput import figures_of, timing_runs
+from kptiprof.analysis.results.sweep.costs import SweepResult
+from kptiprof.analysis.runs.sides import RunRecord, Side
+from kptiprof.analysis.runs.throughput import WALL_TIME, figures_of, timing_runs
+from kptiprof.analysis.runs.trials import by_boot
 
+_TRACED = "Traced runs include the probes' cost."
 _MOST_PANELS = 24
 _FEWEST_FOR_A_BOX = 4
 
@@ -37,19 +40,46 @@ def panel(title: str, name: str, unit: str, groups: dict[str, list[RunRecord]]) 
 
 def comparison_panels(comparison: Comparison, prefix: str = "") -> list[Panel]:
     groups = dict(zip(SIDES, timing_runs(comparison.base, comparison.new), strict=True))
-    rows = (row for row in comparison.throughput if row.headline)
-    return [panel(prefix + row.name, row.name, row.unit, groups) for row in rows]
+    return [panel(prefix + row.name, row.name, row.unit, groups) for row in comparison.figures]
 
 
-def runs_remark(comparisons: Sequence[Comparison]) -> str:
+def own_runs(side: Side) -> Picture | None:
+    figures = {name: each for run in side.usable for name, each in figures_of(run).items()}
+    shown = [name for name, each in figures.items() if each.headline]
+    groups = {"plain": side.plain, "traced": side.traced}
+    panels = [
+        panel(name, name, figures[name].unit, groups)
+        for name in shown or [WALL_TIME] * (WALL_TIME in figures)
+    ]
+    return box_plots(panels, _TRACED) if len(side.usable) > 1 else None
+
+
+def compared_runs(comparisons: Mapping[str, Comparison]) -> Picture | None:
+    """By configuration, whose name may be empty."""
+    named = comparisons.items()
+    panels = [p for name, each in named for p in comparison_panels(each, f"{name}: " * bool(name))]
+    return box_plots(panels, _remark(list(comparisons.values())))
+
+
+def swept_runs(result: SweepResult) -> Picture | None:
+    compared = {each.state.name: each.comparison for each in result.states if each.comparison}
+    groups = {}
+    for name, each in compared.items():
+        groups[result.baseline.state.name], groups[name] = timing_runs(each.base, each.new)
+    units = {row.name: row.unit for each in result.states for row in each.figures}
+    panels = [panel(name, name, unit, groups) for name, unit in units.items()]
+    return box_plots(panels, _remark(list(compared.values())))
+
+
+def _remark(comparisons: Sequence[Comparison]) -> str:
     sides = [timing_runs(each.base, each.new) for each in comparisons]
     traced = any(record.run.traced for pair in sides for side in pair for record in side)
-    remark = "Traced runs include the probes' cost." if traced else "These are the plain runs."
+    remark = _TRACED if traced else "These are the plain runs."
     boots = any(by_boot(*pair) for pair in sides)
     return remark + " The intervals come from each boot's mean, not from single runs." * boots
 
 
-def box_plots(panels: Sequence[Panel], remark: str) -> Figure | None:
+def box_plots(panels: Sequence[Panel], remark: str) -> Picture | None:
     shown = [each for each in panels if each.values][:_MOST_PANELS]
     if not shown:
         return None

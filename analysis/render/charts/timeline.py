@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import EngFormatter
 
-from kptiprof.analysis.render.blocks import Figure
+from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
 from kptiprof.analysis.render.charts.canvas import (
     BLUE,
@@ -77,7 +77,7 @@ def course_of(record: RunRecord) -> Course | None:
     )
 
 
-def timeline(sides: dict[str, list[RunRecord]], phases: Sequence[SplitPhase]) -> Figure | None:
+def timeline(sides: dict[str, list[RunRecord]], phases: Sequence[SplitPhase]) -> Picture | None:
     """`sides` are the traced runs by the side's name."""
     typical = {
         name: sorted(runs, key=lambda record: record.run.wall_s or 0.0)[len(runs) // 2]

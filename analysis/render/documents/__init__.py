@@ -1,1 +1,1 @@
-"""The declared types of each command's JSON, and the tables that are cut from it."""
+"""The declared type of every JSON document. A field's name here is a key that programs rely on."""

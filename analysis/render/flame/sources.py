@@ -1,32 +1,39 @@
 """Turns accounts into the weighted stacks that flame graphs are drawn from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kptiprof.analysis.cluster.accounts import has_tiers
-from kptiprof.analysis.cluster.cpu import helper_stacks
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.ledger.compare import prepare_accounts
-from kptiprof.analysis.ledger.profiles import is_profile, weights_of
+from kptiprof.analysis.cluster.cpu import helper_account
+from kptiprof.analysis.ledger.account import mean_entries
+from kptiprof.analysis.ledger.ledger import prepare_accounts
+from kptiprof.analysis.ledger.profiles import UNIT, Weights, is_profile, weights_of
 from kptiprof.analysis.ledger.selection import EVERY_NODE, NodeChoice, narrowed_spans
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.render.flame import Profile
-from kptiprof.analysis.render.prose.caveats import EMULATED, ledger_obstacle, merged_notes
+from kptiprof.analysis.render.prose.caveats import (
+    EMULATED,
+    gap_notes,
+    ledger_obstacle,
+    merged_notes,
+    profile_notes,
+)
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.render.prose.nodes import missing_notes
 from kptiprof.analysis.render.prose.phases import find_phase
 from kptiprof.analysis.results.comparison import Comparison, compare
-from kptiprof.analysis.results.overview import accounts_of, mean_entries, phase_accounts
+from kptiprof.analysis.results.overview import accounts_of, phase_accounts
 from kptiprof.analysis.runs.configurations import find_configurations
 from kptiprof.analysis.runs.differences import is_one_state
-from kptiprof.analysis.runs.gaps import gap_notes
 from kptiprof.analysis.runs.phases.split import split_sides
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.analysis.stacks.places import places_of
-from kptiprof.analysis.text import counted, listed
+from kptiprof.analysis.stacks.profile_rows import TRACING
+from kptiprof.analysis.text import counted, duration, listed
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.recording.archive import Recording
 
 TIMES = {
     "all": frames.BUCKETS,
@@ -41,7 +48,7 @@ _DESCRIPTIONS = {
     "helpers": "on-CPU time outside the workload",
 }
 _LONGEST_TITLE = 36
-_MARKED = (frames.THUNKS, frames.WAIT, frames.RUN_QUEUE)
+_MARKED = (frames.THUNKS, frames.WAIT, frames.RUN_QUEUE, TRACING)
 
 
 def single_profile(
@@ -81,19 +88,27 @@ def compared_profiles(
     comparison: Comparison, time: str, phase: str, nodes: NodeChoice = EVERY_NODE
 ) -> tuple[Profile, Profile]:
     base, new = comparison.base, comparison.new
-    if WHOLE_RUN not in comparison.matrices:
+    if not (comparison.phases and comparison.phases[0].matrix):
         raise KptiprofError(ledger_obstacle(base, new) or "The runs have no timings.")
-    unit = comparison.phases[0].unit
     if phase != WHOLE_RUN:
-        unit = find_phase(list(comparison.splits.values()), phase).unit
-    before, after = map(list, comparison.matrices[phase].accounts)
+        find_phase(comparison.splits, phase)
+    ledger = comparison.phase(phase)
+    assert ledger
+    assert ledger.matrix
+    before, after = map(list, ledger.matrix.sides)
     if nodes:
         spans = narrowed_spans(before, nodes), narrowed_spans(after, nodes)
         before, after = prepare_accounts(*spans, is_one_state(comparison.state_changes))
-    return (
-        _profile(base, unit, before, time, phase, nodes),
-        _profile(new, unit, after, time, phase, nodes),
-    )
+    was = _profile(base, ledger.unit, before, time, phase, nodes)
+    now = _profile(new, ledger.unit, after, time, phase, nodes)
+    if time == "all" and ledger.unexplained and not nodes:
+        now.notes.insert(
+            0,
+            f"This is the time of the traced runs. The plain runs measured "
+            f"{duration(ledger.extra, signed=True)} per {ledger.unit} ({phase}), which leaves "
+            f"{duration(ledger.unexplained.extra, signed=True)} unexplained.",
+        )
+    return was, now
 
 
 def _imported(sides: list[Side], time: str, phase: str, nodes: NodeChoice) -> list[Profile]:
@@ -102,15 +117,33 @@ def _imported(sides: list[Side], time: str, phase: str, nodes: NodeChoice) -> li
             "An imported profile has no phases, nodes, waiting or helper threads.",
             "Leave out --time, --phase, --node and --role.",
         )
-    return [weights.flame() for weights in weights_of(*sides)]
+    return list(map(imported_profile, weights_of(*sides)))
 
 
-def has_helpers(accounts: Sequence[Account]) -> bool:
+def imported_profile(own: Weights) -> Profile:
+    return Profile(
+        title=own.side.label or own.side.name,
+        subtitle=f"{own.sampling}, mean of {counted(len(own.runs), 'imported profile')}",
+        unit=UNIT,
+        stacks=_stacks(own.means),
+        notes=profile_notes(own),
+        measure=own.sampling.unit,
+    )
+
+
+def _stacks(times: Mapping[Entry, float]) -> dict[frames.Frames, float]:
+    stacks: dict[frames.Frames, float] = defaultdict(float)
+    for (bucket, path), ns in times.items():
+        stacks[(*path, f"[{bucket}]") if bucket in _MARKED else path] += ns
+    return dict(stacks)
+
+
+def has_helpers(accounts: Sequence[WorkloadAccount]) -> bool:
     """Whether there are threads to draw beside the workload's."""
     return all(has_tiers(account) and len(account.threads) for account in accounts)
 
 
-def _layers(accounts: list[Account]) -> dict[str, str]:
+def _layers(accounts: list[WorkloadAccount]) -> dict[str, str]:
     """Only where a stack of file-system layers was recorded; elsewhere most frames have none."""
     recordings = (account.span.record.recording for account in accounts if has_tiers(account))
     return {name: layer for each in recordings for name, layer in places_of(each).layers.items()}
@@ -121,38 +154,27 @@ def _shortened(path: str) -> str:
     return path if len(path) <= _LONGEST_TITLE else f"…{path[1 - _LONGEST_TITLE :]}"
 
 
-def _threads_of(recording: Recording, tiers: Sequence[str]) -> set[str]:
-    """The names under which the threads that work for these tiers alone are drawn."""
-    threads = recording.table("threads").to_pydict()
-    roles = set(map(places_of(recording).role, threads["kind"], threads["name"]))
-    if found := {name for name, tier in roles if tier in tiers}:
-        return found
-    known = listed(sorted({tier for _, tier in roles if tier})) or "none"
-    raise KptiprofError(
-        f"No traced thread has the role {' or '.join(tiers)}.", f"The roles here: {known}."
-    )
-
-
 def _helpers(
-    side: Side, accounts: list[Account], tiers: Sequence[str]
-) -> dict[frames.Frames, float]:
-    """The stacks of the threads outside the workload; with `tiers`, of those tiers' alone."""
-    stacks: dict[frames.Frames, float] = defaultdict(float)
-    for account in accounts:
-        if not has_tiers(account):
-            raise KptiprofError(
-                f"{side.name} holds only the workload's threads.", "Record with --kernel-threads."
-            )
-        recording = account.span.record.recording
-        wanted = _threads_of(recording, tiers) if tiers else None
-        for path, ns in helper_stacks(account.span, places_of(recording)).items():
-            if wanted is None or path[0] in wanted:
-                stacks[path] += ns / len(accounts)
-    return stacks
+    side: Side, accounts: list[WorkloadAccount], tiers: Sequence[str]
+) -> dict[Entry, float]:
+    """The time of the threads outside the workload; with `tiers`, of those tiers' alone."""
+    if not all(map(has_tiers, accounts)):
+        raise KptiprofError(
+            f"{side.name} holds only the workload's threads.", "Record with --kernel-threads."
+        )
+    recording = accounts[0].record.recording
+    threads = recording.table("threads").to_pydict()
+    known = {tier for _, tier in map(places_of(recording).role, threads["kind"], threads["name"])}
+    if tiers and known.isdisjoint(tiers):
+        raise KptiprofError(
+            f"No traced thread has the role {' or '.join(tiers)}.",
+            f"The roles here: {listed(sorted(filter(None, known))) or 'none'}.",
+        )
+    return mean_entries([helper_account(account, tiers) for account in accounts])
 
 
 def _profile(
-    side: Side, unit: str, accounts: list[Account], time: str, phase: str, nodes: NodeChoice
+    side: Side, unit: str, accounts: list[WorkloadAccount], time: str, phase: str, nodes: NodeChoice
 ) -> Profile:
     if not accounts:
         raise KptiprofError(f"No usable run in {side.name} traced {nodes.text}.")
@@ -162,12 +184,9 @@ def _profile(
             raise KptiprofError("Of a server, only on-CPU time is drawn.", "Leave out --time.")
         time = "helpers"  # a server has no workload of its own
     lacking = gap_notes([account.span.record.run for account in accounts])
-    stacks: dict[frames.Frames, float] = defaultdict(float)
+    times = {entry: ns for entry, ns in mean_entries(accounts).items() if entry[0] in TIMES[time]}
     if time == "helpers":
-        stacks |= _helpers(side, accounts, nodes.roles if by_thread else ())
-    for (bucket, path), ns in mean_entries(accounts).items():
-        if bucket in TIMES[time]:
-            stacks[(*path, f"[{bucket}]") if bucket in _MARKED else path] += ns
+        times = _helpers(side, accounts, nodes.roles if by_thread else ())
     runs = [account.span.record.run for account in accounts]
     only = f"; only {nodes.text}" if nodes else ""
     subject = "; ".join(filter(None, side.commands)) or "What was running"
@@ -176,7 +195,7 @@ def _profile(
         subtitle=f"{subject}: {_DESCRIPTIONS[time]}, {phase}, mean of "
         f"{counted(len(runs), 'traced run')}, probes taken out{only}",
         unit=unit,
-        stacks=dict(stacks),
+        stacks=_stacks(times),
         layers=_layers(accounts),
         notes=[EMULATED] * side.emulated
         + missing_notes(side.runs)

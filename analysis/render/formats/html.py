@@ -1,4 +1,4 @@
-"""Writes blocks as one HTML file."""
+"""Draws a view as one HTML file that needs nothing else."""
 
 import base64
 import hashlib
@@ -6,28 +6,33 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from kptiprof.analysis.render.blocks import Block, Figure, Grid, Heading, Items, Paragraph, chapter
+from kptiprof.analysis.render.blocks import (
+    Block,
+    Content,
+    Heading,
+    Items,
+    OnPage,
+    Paragraph,
+    Picture,
+    Table,
+    View,
+    cell_text,
+    is_empty,
+)
 from kptiprof.analysis.render.flame.svg import flame_asset
 from kptiprof.analysis.text import printable
 from kptiprof.tracer.version import VERSION
 
-_STYLES = ("bold", "dim", "red", "green", "yellow")
 _LONGEST_WORD = 20
 
 
-def write_document(
-    title: str, lead: Sequence[Block], notes: Iterable[str], body: Sequence[Block]
-) -> str:
+def to_html(view: View) -> str:
     """The caveats come straight after the answer, so that no reader gets one without the other."""
-    caveats = list(dict.fromkeys(map(printable, notes)))
-    blocks = [*chapter("Caveats", Items("", caveats) if caveats else None), *body]
-    links = "".join(
-        f'<a href="#part-{at}">{_text(block.text)}</a>'
-        for at, block in enumerate(blocks)
-        if isinstance(block, Heading) and block.level == 2
-    )
+    chapters = {"Caveats": [Items("", list(dict.fromkeys(view.notes)))], **view.chapters}
+    drawn = [(title, body) for title, blocks in chapters.items() if (body := _blocks(blocks))]
+    links = "".join(f'<a href="#part-{at}">{_text(each[0])}</a>' for at, each in enumerate(drawn))
     style = flame_asset("flame.css") + (files(__package__) / "page.css").read_text("utf-8")
-    script = flame_asset("flame.js")
+    script, title = flame_asset("flame.js"), _text(view.title)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     return "\n".join(
@@ -35,11 +40,10 @@ def write_document(
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
             f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{_text(title)}</title>\n<style>\n{style}</style>\n</head>\n<body>",
-            f"<nav>{links}</nav>\n<main>\n<h1>{_text(title)}</h1>\n<header>",
-            *(_block(block, "") for block in lead),
-            "</header>",
-            *(_block(block, f"part-{at}") for at, block in enumerate(blocks)),
+            f"<title>{title}</title>\n<style>\n{style}</style>\n</head>\n<body>",
+            f"<nav>{links}</nav>\n<main>\n<h1>{title}</h1>",
+            f"<header>\n{_blocks(view.lead)}\n</header>",
+            *(f'<h2 id="part-{at}">{_text(t)}</h2>\n{body}' for at, (t, body) in enumerate(drawn)),
             f"<footer>Made by kptiprof {VERSION}.</footer>\n</main>",
             f"<script>{script}</script>\n</body>\n</html>\n",
         ]
@@ -54,24 +58,27 @@ def _classes(*names: str) -> str:
     return f' class="{" ".join(filter(None, names))}"' if any(names) else ""
 
 
-def _known(style: str) -> str:
-    return " ".join(word for word in style.split() if word in _STYLES)
+def _blocks(blocks: Iterable[Block | None]) -> str:
+    return "\n".join(filter(None, (_block(each) for each in blocks if each and not is_empty(each))))
 
 
-def _block(block: Block, anchor: str) -> str:
+def _block(block: Block) -> str:
     match block:
-        case Heading(text, level):
-            return f'<h{level} id="{anchor}">{_text(text)}</h{level}>'
+        case Heading(text):
+            return f"<h3>{_text(text)}</h3>"
         case Paragraph(text, style, indent):
-            return f"<p{_classes(_known(style), 'inset' * (indent > 2))}>{_text(text)}</p>"
+            return f"<p{_classes(style, 'inset' * (indent > 2))}>{_text(text)}</p>"
         case Items(title, items):
             listed = "".join(f"<li>{_text(item)}</li>" for item in items)
             return f"<h3>{_text(title)}</h3>" * bool(title) + f"<ul>{listed}</ul>"
-        case Figure(kind, svg, caption):
+        case Picture(kind, svg, caption):
             under = f"<figcaption>{_text(caption)}</figcaption>"
             return f'<figure data-kind="{kind}">{svg}{under}</figure>'
-        case Grid():
+        case Table():
             return _table(block)
+        case OnPage(make):
+            return _blocks(make())
+    return ""
 
 
 def _word(text: str) -> str:
@@ -79,17 +86,14 @@ def _word(text: str) -> str:
     return "word" if "-" in text and " " not in text and len(text) <= _LONGEST_WORD else ""
 
 
-def _table(grid: Grid) -> str:
-    def cells(tag: str, texts: list[str]) -> str:
+def _table(table: Table) -> str:
+    def cells(tag: str, row: Sequence[Content]) -> str:
         return "".join(
             f"<{tag}{_classes('number' * right, 'inset' * text.startswith('  '), _word(text))}>"
             f"{_text(text)}</{tag}>"
-            for text, right in zip(texts, grid.to_the_right, strict=True)
+            for text, right in zip(map(cell_text, row), table.to_the_right, strict=True)
         )
 
-    rows = "\n".join(
-        f"<tr{_classes(_known(style))}>{cells('td', row)}</tr>"
-        for row, style in zip(grid.rows, grid.styles, strict=True)
-    )
-    head = f"<thead><tr>{cells('th', grid.titles)}</tr></thead>"
+    rows = "\n".join(f"<tr{_classes(style)}>{cells('td', row)}</tr>" for row, style in table.rows)
+    head = f"<thead><tr>{cells('th', table.titles)}</tr></thead>"
     return f'<div class="table"><table>{head}<tbody>\n{rows}</tbody></table></div>'

@@ -1,16 +1,31 @@
-"""The building blocks of every terminal view. Strings are always text here, never markup."""
+"""Draws a view on a terminal."""
 
 import errno
 import os
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.padding import Padding
 from rich.text import Text
 
+from kptiprof.analysis.render.blocks import (
+    Block,
+    CallPath,
+    Content,
+    Gauge,
+    Heading,
+    Items,
+    Paragraph,
+    Sketch,
+    Table,
+    View,
+)
 from kptiprof.analysis.text import printable
 
 _PIPED_WIDTH = 100
+_BAR_CELLS = 12
+_GUTTER = 2
 
 
 class _Console(Console):
@@ -20,43 +35,82 @@ class _Console(Console):
         raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
 
 
-def make_console(stderr: bool = False) -> Console:
-    console = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+def make_console() -> Console:
+    console = _Console(markup=False, emoji=False, highlight=False)
     # Into a pager, the width is still the terminal's.
     if not (os.environ.get("COLUMNS", "").isdigit() or any(map(os.isatty, range(3)))):
         console.width = _PIPED_WIDTH
     return console
 
 
-def plain(text: str, style: str = "") -> Text:
+def print_view(view: View) -> None:
+    console, previous = make_console(), None
+    for block in view.in_line():
+        starts_anew = isinstance(block, Heading | Items | Table)
+        follows_its_title = isinstance(previous, Heading) and not isinstance(block, Heading | Items)
+        if starts_anew and previous and not follows_its_title:
+            console.print()
+        _print(console, block)
+        previous = block
+
+
+def _plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
-def heading(console: Console, text: str) -> None:
-    console.print()
-    console.print(plain(text, "bold"))
+def _print(console: Console, block: Block) -> None:
+    match block:
+        case Heading(text):
+            console.print(_plain(text, "bold"))
+        case Paragraph(text, style, indent):
+            console.print(
+                Padding(_plain(text, style), (0, 0, 0, indent), expand=False)
+                if indent
+                else _plain(text, style)
+            )
+        case Items(title, items):
+            console.print(_plain(title, "bold"))
+            for item in items:
+                for at, line in enumerate(_plain(item).wrap(console, console.width - 2)):
+                    console.print(Text("  " if at else "- ") + line.plain.rstrip())
+        case Sketch(draw):
+            for row in draw(console.width):
+                console.print(_plain(row), no_wrap=True)
+        case Table():
+            console.print(_fitted(block, console))
 
 
-def make_table(*columns: str) -> Table:
-    """A borderless table. A heading that starts with `>` aligns its column to the right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-    table.collapse_padding = True
-    for column in columns:
-        if column.startswith(">"):
-            table.add_column(plain(column[1:]), justify="right", no_wrap=True)
+def _fitted(table: Table, console: Console) -> rich.table.Table:
+    bar = "#" if console.options.ascii_only else "\u2588"
+
+    def text(cell: Content, room: int = 0) -> str:
+        if isinstance(cell, Gauge):
+            return bar * round(_BAR_CELLS * max(cell.share, 0.0))
+        return cell.text(room) if isinstance(cell, CallPath) else cell
+
+    def width(at: int) -> int:
+        cells = (row[at] for row, _ in table.rows if not isinstance(row[at], CallPath))
+        return max(map(len, [table.titles[at], *map(text, cells)])) + _GUTTER
+
+    widths = {at: width(at) for at in range(len(table.titles))}
+    for title in table.spare:
+        if sum(widths.values()) > console.width and title in table.titles:
+            del widths[table.titles.index(title)]
+    # Call paths stand in the last column.
+    room = console.width - sum(list(widths.values())[:-1]) - 1
+    drawn = rich.table.Table(
+        box=box.SIMPLE_HEAD,
+        show_header=any(table.titles),
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        header_style="dim",
+    )
+    for at in widths:
+        if table.to_the_right[at]:
+            drawn.add_column(_plain(table.titles[at]), justify="right", no_wrap=True)
         else:
-            table.add_column(plain(column), overflow="fold")
-    return table
-
-
-def add_row(table: Table, *cells: str, style: str = "") -> None:
-    table.add_row(*(plain(cell) for cell in cells), style=style or None)
-
-
-def print_notes(console: Console, notes: list[str], title: str = "Notes") -> None:
-    if not notes:
-        return
-    heading(console, title)
-    for note in notes:
-        for position, line in enumerate(plain(note).wrap(console, console.width - 2)):
-            console.print(Text("  " if position else "- ") + line.plain.rstrip())
+            drawn.add_column(_plain(table.titles[at]), overflow="fold")
+    for row, style in table.rows:
+        drawn.add_row(*(_plain(text(row[at], room)) for at in widths), style=style or None)
+    return drawn

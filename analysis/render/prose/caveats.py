@@ -1,29 +1,38 @@
 """What a reader must know before trusting the figures."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-from kptiprof.analysis.cluster import silence
-from kptiprof.analysis.ledger.accounts import Account
 from kptiprof.analysis.ledger.matrix import Matrix
+from kptiprof.analysis.ledger.profiles import Weights
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.render.prose.nodes import node_notes
+from kptiprof.analysis.render.prose.phases import phase_notes
 from kptiprof.analysis.render.prose.probes import probe_notes
-from kptiprof.analysis.runs import windows
+from kptiprof.analysis.results.comparison import Comparison, has_stacks, sampled_events
 from kptiprof.analysis.runs.differences import changes_within
-from kptiprof.analysis.runs.gaps import gap_notes
-from kptiprof.analysis.runs.sides import Side, by_boot, identity
+from kptiprof.analysis.runs.gaps import backends_of
+from kptiprof.analysis.runs.sides import Side, identity
 from kptiprof.analysis.runs.spans import RUN_UNIT, shared_unit
 from kptiprof.analysis.runs.throughput import WALL_TIME, Throughput, timing_runs
+from kptiprof.analysis.runs.trials import by_boot
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.pruning import merging_notes
+from kptiprof.analysis.stacks.frames import MERGED_FRAME
+from kptiprof.analysis.stacks.pruning import LEAST_SHARE
 from kptiprof.analysis.state import MECHANISMS
 from kptiprof.analysis.state.fleet import changes_during_runs
-from kptiprof.analysis.state.node_names import brief
+from kptiprof.analysis.state.names import brief
 from kptiprof.analysis.text import counted, listed
-from kptiprof.tracer.recording.manifest import Capture
+from kptiprof.tracer.recording.gaps import describe
+from kptiprof.tracer.recording.manifest import Capture, Run
 from kptiprof.tracer.recording.nodes import node_set
 
 EMULATED = "Recorded under software emulation: these timings are the emulator's, not hardware's."
+_ESTIMATED_COUNTS = (
+    "With --light, syscall counts are estimates from 0.5% of the time, and rare calls may "
+    "be missing."
+)
 _FEWEST_SAMPLES = 100
 _CHANGED_WORK = 0.05
 
@@ -31,6 +40,21 @@ _CHANGED_WORK = 0.05
 def side_notes(side: Side) -> list[str]:
     runs = [record.run for record in side.runs]
     return gap_notes(runs) + _run_notes(side) + describe_losses(runs)
+
+
+def gap_notes(runs: Sequence[Run]) -> list[str]:
+    backends = backends_of(runs)
+    notes = []
+    if len(backends) > 1:
+        notes.append(
+            f"The runs were traced by different back ends ({listed(backends)}), whose own costs "
+            "differ. Buckets and paths may differ for that alone; record all with one --backend."
+        )
+    lacking: dict[str, set[str]] = defaultdict(set)
+    for capture in (each for run in runs for each in run.captures if each.unmeasured):
+        lacking["--light" if capture.light else capture.backend].update(capture.unmeasured)
+    notes += [f"Not measured by {name}: {describe(own)}." for name, own in lacking.items()]
+    return notes
 
 
 def _run_notes(side: Side) -> list[str]:
@@ -41,7 +65,7 @@ def _run_notes(side: Side) -> list[str]:
             f"{excluded[0].failure}"
         )
     notes += probe_notes(side.traced)
-    notes += [windows.NOTE] * any(record.pool.windows for record in side.traced)
+    notes += [_ESTIMATED_COUNTS] * any(record.pool.windows for record in side.traced)
     notes += [note for record in side.usable for each in record.results for note in each.warnings]
     notes += node_notes(side)
     during = [
@@ -65,12 +89,35 @@ def _mixed_states(side: Side) -> list[str]:
     return list(dict.fromkeys(names + ["their command"] * (len(side.commands) > 1)))
 
 
-def merged_notes(accounts: list[Account]) -> list[str]:
+def merging_notes(merged: int) -> list[str]:
+    return [
+        f"{merged:,} stacks end in callees that each hold under {LEAST_SHARE:.2%} of the time, "
+        f"shown together as {MERGED_FRAME}. Their callers' times are exact, and "
+        "`flamegraph --format folded` keeps every stack."
+    ] * bool(merged)
+
+
+def profile_notes(own: Weights) -> list[str]:
+    notes = [
+        "An imported profile holds stacks alone. Not measured: wall time, throughput, waiting, "
+        "syscall counts, faults, switches and function times."
+    ]
+    if not own.sees_kernel:
+        notes.append("No frame is known to be the kernel's, so its part is unmeasured.")
+    elif not own.sees_exit:
+        notes.append(
+            "Folded stacks have no addresses. If a timer took them, the cost of leaving the kernel "
+            "shows in the user function that made the syscall. Import perf's own text instead."
+        )
+    return notes + merging_notes(own.merged_stacks)
+
+
+def merged_notes(accounts: list[WorkloadAccount]) -> list[str]:
     by_recording = {each.span.record.recording: each.merged_stacks for each in accounts}
     return merging_notes(sum(by_recording.values()))
 
 
-def account_notes(accounts: list[Account]) -> list[str]:
+def account_notes(accounts: list[WorkloadAccount]) -> list[str]:
     notes = merged_notes(accounts)
     if any(each.only_launchers for each in accounts):
         notes.append(
@@ -91,34 +138,29 @@ def ledger_obstacle(base: Side, new: Side) -> str | None:
     for side in (base, new):
         if not side.traced:
             return f"{side.name} has no usable traced run, so there is no ledger."
-        if silence.LEDGER in silence.withheld(side.traced):
+        if not has_stacks(side):
             return f"{side.name} has a run with no samples, so there is no ledger."
-    events = {record.capture.event for record in base.traced + new.traced if record.capture}
+    events = sampled_events(base, new)
     if len(events) > 1:
         cure = "the same privilege" if ":u" in "".join(events) else "--without cycles"
         return (
-            f"The runs were sampled on different events ({listed(sorted(events))}), which put the "
+            f"The runs were sampled on different events ({listed(events)}), which put the "
             f"same cost in different places, so there is no ledger. Record with {cure}."
         )
     return None
 
 
-def comparison_notes(
-    base: Side,
-    new: Side,
-    throughput: list[Throughput],
-    unmatched: list[str],
-    matrix: Matrix | None,
-) -> list[str]:
+def comparison_notes(comparison: Comparison) -> list[str]:
+    base, new, throughput = comparison.base, comparison.new, comparison.throughput
     notes = [EMULATED] * (base.emulated or new.emulated)
     notes += filter(None, [ledger_obstacle(base, new)])
     notes += gap_notes([record.run for record in base.traced + new.traced])
     notes += _sample_size_notes(base, new, throughput)
     notes += _method_notes(base, new)
-    if unmatched:
+    if unmatched := comparison.unmatched:
         notes.append(f"Only one side has {listed(unmatched)}.")
-    if matrix:
-        notes += account_notes([*matrix.accounts[0], *matrix.accounts[1]])
+    if matrix := comparison.phases[0].matrix if comparison.phases else None:
+        notes += account_notes(matrix.everyone)
         if unseen := listed(unmeasured_thunks(base, new)):
             notes.append(f"{unseen} thunks are unmeasured: samples show their time in the callers.")
         notes += _unit_notes(base, new, throughput) + time_limit_notes(matrix)
@@ -126,7 +168,7 @@ def comparison_notes(
     for side, own, other in ((base, before, after), (new, after, before)):
         notes += [f"{'Both sides' if note in other else side.name}: {note}" for note in own]
     notes += describe_losses(record.run for record in base.runs + new.runs)
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys(notes + phase_notes(comparison.splits)))
 
 
 def _method_notes(base: Side, new: Side) -> list[str]:

@@ -1,12 +1,13 @@
 """What a reader must know about a recording's nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from kptiprof.analysis.cluster.nodes import missing_nodes
+from kptiprof.analysis.cluster.spread import Spread
 from kptiprof.analysis.runs.sides import RunRecord, Side
-from kptiprof.analysis.state.fleet_changes import odd_nodes
-from kptiprof.analysis.state.node_names import brief
-from kptiprof.analysis.text import counted, duration
+from kptiprof.analysis.state.fleet_changes import OddNodes, odd_nodes
+from kptiprof.analysis.state.names import brief
+from kptiprof.analysis.text import counted, duration, first_few, listed, percent
 from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 # A phase's edges are known to about one slice, which lasts 100 ms.
@@ -14,47 +15,43 @@ _LARGE_CLOCK_ERROR_NS = 50e6
 _MOST_ODD = 4
 
 
-@dataclass(frozen=True, kw_only=True)
-class MissingNodes:
-    nodes: str
-    reason: str
-    during_run: bool  # if not, absent from its start
-    runs: int
-
-    @property
-    def text(self) -> str:
+def missing_notes(records: Sequence[RunRecord]) -> list[str]:
+    notes = []
+    for each in missing_nodes(records):
         what, effect = (
             ("LOST during", "What it had sent by then is kept.")
-            if self.during_run
+            if each.during_run
             else ("ABSENT from", "Counts, tiers and states leave it out.")
         )
-        where = f"{what} {counted(self.runs, 'run')}: {brief(self.nodes)}"
-        return f"{where} ({self.reason.strip().rstrip('.')}). {effect}"
+        where = f"{what} {counted(each.runs, 'run')}: {brief(each.nodes)}"
+        notes.append(f"{where} ({each.reason.strip().rstrip('.')}). {effect}")
+    return notes
 
 
-def missing_nodes(records: Sequence[RunRecord]) -> list[MissingNodes]:
-    runs: dict[tuple[str, str, bool], int] = {}
-    for record in records:
-        traced = {capture.node for capture in record.run.captures} if record.run.absent else ()
-        for absence in record.run.absent:
-            key = record.node_name(absence.node), absence.reason, absence.node in traced
-            runs[key] = runs.get(key, 0) + 1
-    alike: dict[tuple[str, bool, int], list[str]] = {}
-    for (name, reason, lost), count in runs.items():
-        alike.setdefault((reason, lost, count), []).append(name)
-    return [
-        MissingNodes(nodes=node_set(names), reason=reason, during_run=lost, runs=count)
-        for (reason, lost, count), names in alike.items()
-    ]
+def odd_note(odd: OddNodes) -> str:
+    parts = [f"{each.name} ({each.new}, not {each.base})" for each in odd.differences]
+    verb = "differs from its" if len(odd.names) == 1 else "differ from their"
+    return f"{brief(odd.nodes)} {verb} peers in {listed(first_few(parts, 3, '{} more ways'))}."
 
 
-def missing_notes(records: Sequence[RunRecord]) -> list[str]:
-    return [each.text for each in missing_nodes(records)]
+def straggler_sentence(spread: Spread) -> str:
+    if not (late := spread.stragglers):
+        return ""
+    low, high = (percent(end(node.lag_pct for node in late), signed=False) for end in (min, max))
+    verb, whose = (
+        ("is a straggler", "its") if len(late) == 1 else (f"are {len(late)} stragglers", "their")
+    )
+    return (
+        f"{brief(node_set(node.name for node in late))} {verb}"
+        f"{' in these few runs' * spread.provisional}, with "
+        f"{low if low == high else f'{low} to {high}'} more {spread.measure} per {spread.per} "
+        f"than {whose} peers."
+    )
 
 
 def node_notes(side: Side) -> list[str]:
     odd = odd_nodes(side.fleet)
-    notes = missing_notes(side.runs) + [each.text for each in odd[:_MOST_ODD]]
+    notes = missing_notes(side.runs) + list(map(odd_note, odd[:_MOST_ODD]))
     if more := sum(len(each.names) for each in odd[_MOST_ODD:]):
         notes.append(f"{more} more nodes differ from their peers; --json has all.")
     if idle := [name for record in side.traced for name in _idle_clients(record)]:

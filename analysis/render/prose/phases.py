@@ -1,6 +1,7 @@
 """Why a phase has no ledger, and what to doubt in one that has."""
 
-from kptiprof.analysis.runs.phases.split import TOO_SHORT, SplitPhase
+from kptiprof.analysis.runs.phases.runs import Obstacle
+from kptiprof.analysis.runs.phases.split import SplitPhase
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.text import duration, listed
 from kptiprof.tracer.errors import KptiprofError
@@ -8,6 +9,16 @@ from kptiprof.tracer.errors import KptiprofError
 _SLICES_WANTED = 8
 _SLICE_CHOICES_MS = (50, 20, 10, 5)
 _COUNT_TOLERANCE = 0.02
+OBSTACLES = {
+    Obstacle.NOT_SEEN: "the traced syscalls do not match the benchmark's operations, and its "
+    "output does not say when they ran. The ranks may have run on other nodes, or used an API "
+    "without syscalls",
+    Obstacle.NO_JOBS: "fio's groups could not be matched to its processes, as when only some run "
+    "together",
+    Obstacle.TOO_SHORT: "too short",
+    Obstacle.NO_SLICES: "this back end does not measure change over time",
+    Obstacle.NO_SAMPLES: "a run has no samples",
+}
 
 
 def find_phase(phases: list[SplitPhase], name: str) -> SplitPhase:
@@ -23,12 +34,13 @@ def find_phase(phases: list[SplitPhase], name: str) -> SplitPhase:
 
 
 def phase_notes(phases: list[SplitPhase]) -> list[str]:
-    blocked: dict[str, list[SplitPhase]] = {}
+    blocked: dict[Obstacle, list[SplitPhase]] = {}
     for phase in phases:
         if phase.obstacle:
             blocked.setdefault(phase.obstacle, []).append(phase)
     notes = [
-        f"No ledger for {_names(own)}: {_too_short(own) if why == TOO_SHORT else why}."
+        f"No ledger for {_names(own)}: "
+        f"{_too_short(own) if why is Obstacle.TOO_SHORT else OBSTACLES[why]}."
         for why, own in blocked.items()
     ]
     if off := [phase for phase in phases if phase.has_slices and _is_miscounted(phase)]:

@@ -1,102 +1,35 @@
-"""A compared summary for the terminal, as JSON and as a table to export."""
+"""`kptiprof diff --summary`: a table of means, compared."""
 
 import itertools
 from collections import Counter
-from typing import Any
 
-from rich.console import Console
+from kptiprof.analysis.render import charts
+from kptiprof.analysis.render.blocks import Blocks, Heading, Paragraph, Style, Table, View, picture
+from kptiprof.analysis.render.prose.results import means_notes
+from kptiprof.analysis.results.means import ComparedRow, MeansComparison, row_name
+from kptiprof.analysis.text import counted, percent, percent_interval
 
-from kptiprof.analysis.benchmarks.means.read import FIGURE_COLUMNS
-from kptiprof.analysis.render.formats.export import ExportTable
-from kptiprof.analysis.render.formats.terminal import (
-    add_row,
-    heading,
-    make_table,
-    plain,
-    print_notes,
-)
-from kptiprof.analysis.results.means import ComparedRow, Comparison, row_name
-from kptiprof.analysis.text import counted, percent
-
-_STYLES = {"worse": "red", "better": "green", "different": "yellow"}
-_BETTER = {True: "higher", False: "lower", None: None}
+_STYLES: dict[str, Style] = {"worse": "red", "better": "green", "different": "yellow"}
 _SECTION_LABELS = ("system", "application", "benchmark")
 
 
-def summary_document(comparison: Comparison) -> dict[str, Any]:
-    return {
-        "relative_to": "average" if comparison.of_average else "before",
-        "throughput": [_row_document(row) for row in comparison.rows],
-        "state_changes": [],
-        "phases": [],
-        "notes": comparison.notes,
-    }
-
-
-def _row_document(compared: ComparedRow) -> dict[str, Any]:
-    row, change = compared.row, compared.change
-    return {
-        "name": compared.name,
-        "unit": row.unit,
-        "base": change.base,
-        "new": change.new,
-        "change_pct": compared.change_pct,
-        "ci_pct": compared.ci_pct,
-        "significant": change.significant,
-        "verdict": compared.verdict,
-        "higher_is_better": row.higher_is_better,
-        "change_pct_of_before": change.change_pct,
-        "change_pct_of_average": change.change_pct_of_average,
-        "p_welch": change.p_welch,
-        "base_runs": change.base_runs,
-        "new_runs": change.new_runs,
-        "runs_needed": change.runs_needed,
-        "labels": row.labels,
-        "line": row.line,
-    }
-
-
-def summary_table(comparison: Comparison) -> ExportTable:
-    """Has the input's columns, so that `diff --summary` reads it again."""
-    pct = "pct_of_average" if comparison.of_average else "pct"
-    results = [f"change_{pct}", f"ci_{pct}_low", f"ci_{pct}_high", "p_welch", "verdict"]
-    return ExportTable(
-        "Throughput",
-        ["name", "unit", "better", *FIGURE_COLUMNS, *results, "runs_needed"],
-        [
-            [
-                compared.name,
-                compared.row.unit,
-                _BETTER[compared.row.higher_is_better],
-                *(
-                    figure
-                    for side in (compared.row.base, compared.row.new)
-                    for figure in (side.mean, side.deviation, side.count)
-                ),
-                compared.change_pct,
-                *(compared.ci_pct or (None, None)),
-                compared.change.p_welch,
-                compared.verdict,
-                compared.change.runs_needed,
-            ]
-            for compared in comparison.rows
-        ],
-    )
-
-
-def print_summary(console: Console, comparison: Comparison) -> None:
-    rows = comparison.rows
-    verdicts = Counter(row.verdict for row in rows).most_common()
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts)
-    console.print(plain(f"{counted(len(rows), 'figure')}: {tally}.", "bold"))
+def means_view(name: str, comparison: MeansComparison) -> View:
+    rows, notes = comparison.rows, means_notes(comparison)
+    tally = ", ".join(f"{count} {word}" for word, count in Counter(map(_word, rows)).most_common())
     whole = "average of the two means" if comparison.of_average else "mean before"
-    console.print(plain(f"Changes are relative to the {whole}. Verdicts are Welch's test at 5%."))
-    for title, section in _sections(rows):
-        _print_section(console, title, section)
-    notes = list(comparison.notes)
+    lead = [
+        Paragraph(f"{counted(len(rows), 'figure')}: {tally}.", "bold"),
+        Paragraph(f"Changes are relative to the {whole}. Verdicts are Welch's test at 5%."),
+    ]
+    body = [block for shared, own in _sections(rows) for block in _section(shared, own)]
+    body.append(picture(lambda: charts.ledger.means_bars(rows)))
     if any(row.change.runs_needed for row in rows):
         notes.append("`try N` is the number of runs a side that would probably settle that row.")
-    print_notes(console, notes)
+    return View(f"kptiprof diff: {name}", lead, {"Throughput": body}, notes)
+
+
+def _word(row: ComparedRow) -> str:
+    return "untested" if row.change.significant is None else row.verdict
 
 
 def _sections(rows: list[ComparedRow]) -> list[tuple[dict[str, str], list[ComparedRow]]]:
@@ -121,29 +54,26 @@ def _shared_labels(rows: list[ComparedRow]) -> dict[str, str]:
     return {} if shared == first else shared
 
 
-def _print_section(console: Console, shared: dict[str, str], rows: list[ComparedRow]) -> None:
+def _section(shared: dict[str, str], rows: list[ComparedRow]) -> Blocks:
     units = {row.row.unit for row in rows}
     common_unit = units.pop() if len(units) == 1 else ""
     title = _with_unit(row_name(shared), common_unit)
     if title:
-        heading(console, title)
-    else:
-        console.print()
-    table = make_table("figure", ">before", ">after", ">change", ">95% interval", ">verdict")
+        yield Heading(title)
+    table = Table("figure", ">before", ">after", ">change", ">95% interval", ">verdict")
     for row in rows:
         own = {column: text for column, text in row.row.labels.items() if column not in shared}
         advice = f", try {row.change.runs_needed}" if row.change.runs_needed else ""
-        add_row(
-            table,
+        table.add(
             _with_unit(row_name(own) or row.name, "" if common_unit else row.row.unit),
             _mean(row.change.base),
             _mean(row.change.new),
             "" if row.change_pct is None else percent(row.change_pct),
-            " to ".join(map(percent, row.ci_pct or ())),
-            row.verdict + advice,
+            percent_interval(row.ci_pct),
+            _word(row) + advice,
             style=_STYLES.get(row.verdict, ""),
         )
-    console.print(table)
+    yield table
 
 
 def _with_unit(name: str, unit: str) -> str:

@@ -1,49 +1,73 @@
-"""What the views of `report` and `diff` share."""
+"""The cells and tables that several views share."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from rich.console import Console
-
-from kptiprof.analysis.ledger.compare import PhaseLedger
-from kptiprof.analysis.ledger.paths import PathChange
-from kptiprof.analysis.render.formats.terminal import plain
+from kptiprof.analysis.ledger.ledger import Ledger
+from kptiprof.analysis.ledger.paths import PathDelta
+from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render.blocks import Blocks, Paragraph, Style, Table
+from kptiprof.analysis.render.scales import WITHIN_NOISE, Scale, noise_mark
+from kptiprof.analysis.runs.phases.split import Extent
 from kptiprof.analysis.runs.sides import Side
-from kptiprof.analysis.text import counted, number, time_unit
+from kptiprof.analysis.runs.throughput import Throughput
+from kptiprof.analysis.state.changes import StateChange
+from kptiprof.analysis.state.host import HostState
+from kptiprof.analysis.state.mechanisms import MECHANISMS
+from kptiprof.analysis.state.names import names_of
+from kptiprof.analysis.stats.delta import Delta
+from kptiprof.analysis.text import (
+    counted,
+    number,
+    percent,
+    percent_interval,
+    quantity,
+)
 
-WITHIN_NOISE = "~"
-_STEP = " > "
-_GAP = "..."
+DELTA_TITLES = (">base", ">new", ">extra", ">95% interval", "")
 
 
-def noise_mark(significant: bool | None) -> str:
-    return WITHIN_NOISE if significant is False else ""
+def noise_style(change: Delta) -> Style:
+    return "dim" if change.significant is False else ""
 
 
-def print_path_key(console: Console, paths: Iterable[PathChange]) -> None:
+def aside(text: str) -> Paragraph:
+    return Paragraph(text, "dim")
+
+
+def count_text(value: float) -> str:
+    return f"{value:,.0f}" if float(value).is_integer() else number(value)
+
+
+def figure_cells(row: Throughput, of_average: bool = False) -> list[str]:
+    """Under the titles base, new, change, interval and one for the mark of noise."""
+    pct = row.change_pct_of_average if of_average else row.change_pct
+    ci = row.ci_pct_of_average if of_average else row.ci_pct
+    return [
+        quantity(row.base, row.unit),
+        quantity(row.new, row.unit),
+        "from zero" if pct is None else percent(pct),
+        percent_interval(ci) or "unknown",
+        noise_mark(row),
+    ]
+
+
+def path_key(paths: Iterable[PathDelta]) -> Blocks:
     """Where a path is marked although its own interval leaves out zero."""
-    if any(p.significant is False and p.ci_ns and p.ci_ns[0] * p.ci_ns[1] > 0 for p in paths):
+    if any(replace(path, may_be_chance=False).significant and path.may_be_chance for path in paths):
         key = "also marks a path that is tiny, part of an even change, or may be chance among many."
-        console.print(plain(f"{WITHIN_NOISE} {key}", "dim"))
+        yield aside(f"{WITHIN_NOISE} {key}")
 
 
-def noise_style(significant: bool | None) -> str:
-    return "dim" if significant is False else ""
-
-
-def short_path(frames: Sequence[str], width: int, waits_for: str | None = None) -> str:
-    """Keeps the syscall and as many of the innermost frames as fit."""
-    if waits_for:
-        return f"{short_path(frames, width - len(waits_for) - 7)} (for {waits_for})"
-    if len(_STEP.join(frames)) <= width or len(frames) <= 2:
-        return _STEP.join(frames)
-    for skipped in range(len(frames) - 2):
-        text = _STEP.join([frames[1], *[_GAP] * bool(skipped), *frames[2 + skipped :]])
-        if len(text) <= width:
-            break
-    return text
+def side_name(side: Side) -> str:
+    return side.name + f" ({side.label})" * bool(side.label)
 
 
 def describe_runs(side: Side) -> str:
+    if is_profile(side):
+        return (
+            f"{counted(len(side.runs), 'imported profile')}, {side.recordings[0].manifest.sampling}"
+        )
     kinds = [(len(side.plain), "plain"), (len(side.traced), "traced")]
     text = " + ".join(f"{count} {kind}" for count, kind in kinds if count) or "no usable"
     text += " run" if len(side.usable) == 1 else " runs"
@@ -52,26 +76,43 @@ def describe_runs(side: Side) -> str:
     return text + (f" on {counted(len(side.fleet.members), 'node')}" * side.fleet.is_cluster)
 
 
-class TimeScale:
-    """One unit and one number of decimals for a whole table, so that its columns can be added."""
-
-    def __init__(self, largest_ns: float) -> None:
-        self.unit, self.size = time_unit(largest_ns / 10)
-        scaled = abs(largest_ns) / self.size
-        self._decimals = 0 if scaled >= 300 else 1 if scaled >= 30 else 2
-
-    def __call__(self, ns: float, signed: bool = False) -> str:
-        value = round(ns / self.size, self._decimals)
-        return f"{value:{'+' if signed else ''},.{self._decimals}f}" if value else "0"
-
-    def interval(self, ends: tuple[float, float] | None) -> str:
-        return f"{self(ends[0], True)} to {self(ends[1], True)}" if ends else ""
+def sides_table(base: Side, new: Side) -> Table:
+    table = Table("", "")
+    for role, side in (("base", base), ("new", new)):
+        table.add(role, f"{side_name(side)}: {describe_runs(side)}", style="dim")
+    return table
 
 
-def ledger_scale(*ledgers: PhaseLedger) -> TimeScale:
-    """Tables and charts under one heading share its unit."""
-    return TimeScale(max(max(each.base_ns, each.new_ns) for each in ledgers))
+def diff_title(base: Side, new: Side) -> str:
+    if base.label and new.label and base.label != new.label:
+        return f"kptiprof diff: {base.label} → {new.label}"
+    return f"kptiprof diff: {base.name} → {new.name}"
 
 
-def count_text(value: float) -> str:
-    return f"{value:,.0f}" if float(value).is_integer() else number(value)
+def changes_table(changes: Sequence[StateChange]) -> Table:
+    table = Table("What differs", "base", "new", "")
+    for change in changes:
+        kind = "unrelated" * (change.kind == "unrelated")
+        table.add(change.title, change.base, change.new, kind, style="yellow" if kind else "")
+    return table
+
+
+def running_names(state: HostState) -> str:
+    running = names_of(key for key in MECHANISMS if key in state.active)
+    return running or ("none" if state.vulnerabilities else "none known")
+
+
+def traced_operations(extent: Extent) -> str:
+    if extent.traced_operations is None:
+        return ""
+    return f"{'about ' * extent.count_is_apportioned}{extent.traced_operations:,.0f}"
+
+
+def add_totals(table: Table, ledger: Ledger, scale: Scale) -> None:
+    """The rows that lead from the parts of the traced runs' time to the measured change."""
+    if ledger.traced and ledger.traced.base != ledger.base:
+        table.add("traced runs", *scale.cells(ledger.traced))
+    rest = scale.extra(ledger.unexplained)[:2] if ledger.unexplained else ["unknown", ""]
+    table.add("unexplained", "", "", *rest, "")
+    is_traced = ledger.traced and ledger.traced.base == ledger.base
+    table.add("traced runs" if is_traced else "measured", *scale.cells(ledger), style="bold")

@@ -1,72 +1,88 @@
-"""An imported profile, or the change between two, on a terminal."""
+"""An imported profile, or the change between two."""
 
-from rich.console import Console
+from operator import attrgetter
 
-from kptiprof.analysis.render.formats.terminal import (
-    add_row,
-    heading,
-    make_table,
-    plain,
-    print_notes,
+from kptiprof.analysis.ledger.profiles import Weights
+from kptiprof.analysis.render import charts
+from kptiprof.analysis.render.blocks import (
+    Block,
+    CallPath,
+    Heading,
+    Paragraph,
+    Table,
+    View,
+    picture,
 )
-from kptiprof.analysis.render.views.diff import print_state_changes
-from kptiprof.analysis.render.views.parts import short_path
-from kptiprof.analysis.results.profiles import Row, Summary
-from kptiprof.analysis.text import amount, counted
+from kptiprof.analysis.render.prose.caveats import profile_notes
+from kptiprof.analysis.render.prose.results import profile_comparison_notes
+from kptiprof.analysis.render.scales import Scale
+from kptiprof.analysis.render.views.diff import answer_blocks
+from kptiprof.analysis.render.views.parts import (
+    DELTA_TITLES,
+    changes_table,
+    describe_runs,
+    side_name,
+)
+from kptiprof.analysis.results.profiles import ProfileComparison, ProfileOverview
+from kptiprof.analysis.text import amount
 
 
-def print_summary(console: Console, summary: Summary, rows: int) -> None:
-    if summary.verdict:
-        console.print(plain(summary.verdict.text, "bold"))
-        console.print()
-    for role, own in zip(
-        ("base  ", "new   ") if summary.verdict else ("",), summary.sides, strict=True
-    ):
-        label = f" ({own.side.label})" if own.side.label else ""
-        runs = counted(len(own.runs), "imported profile")
-        console.print(plain(f"{role}{own.side.name}{label}: {runs}, {own.sampling}"))
-    if summary.state_changes:
-        console.print()
-        print_state_changes(console, summary.state_changes)
-    _print_weights(console, summary, rows)
-    print_notes(console, summary.notes)
+def _weights(own: Weights) -> Scale:
+    unit = own.sampling.unit
+    return Scale(lambda weight, signed: amount(weight, unit * (unit == "ns"), signed))
 
 
-def _print_weights(console: Console, summary: Summary, rows: int) -> None:
-    def figure(weight: float, signed: bool = False) -> str:
-        unit = summary.sampling.unit
-        return amount(weight, unit if unit == "ns" else "", signed)
+def profile_view(overview: ProfileOverview, rows: int) -> View:
+    own, scale = overview.weights, _weights(overview.weights)
 
-    def cells(row: Row) -> list[str]:
-        if not summary.verdict:
-            return [figure(row["weight"]), f"{row['weight'] / summary.total['weight']:.0%}"]
-        ends = " to ".join(figure(end, True) for end in row["ci"] or ())
-        noise = " ~" * (row["significant"] is False)
-        return [figure(row["base"]), figure(row["new"]), figure(row["extra"], True), ends + noise]
+    def cells(weight: float) -> list[str]:
+        return [scale(weight), f"{weight / overview.total:.0%}"]
 
-    titles = (
-        [">base", ">new", ">extra", ">95% interval"] if summary.verdict else [">total", ">share"]
+    buckets, paths = (
+        Table("bucket", ">total", ">share"),
+        Table(">total", ">share", "bucket", "path"),
     )
-    heading(console, f"Per profile: {summary.sampling}")
-    table = make_table("bucket", *titles)
-    for row in summary.buckets:
-        add_row(table, row["name"], *cells(row))
-    add_row(
-        table, "all but idle" if summary.verdict else "all", *cells(summary.total), style="bold"
+    for bucket in overview.buckets:
+        buckets.add(bucket.name, *cells(bucket.ns))
+    buckets.add("all", *cells(overview.total), style="bold")
+    for path in overview.paths[:rows]:
+        paths.add(*cells(path.ns), path.bucket, CallPath(path.frames))
+    return View(
+        f"kptiprof profile: {own.side.name}",
+        [Paragraph(f"{side_name(own.side)}: {describe_runs(own.side)}")],
+        {
+            "Tables": [
+                Heading(f"Per profile: {own.sampling}"),
+                buckets,
+                Heading("Call paths"),
+                paths,
+            ],
+            "Flame graph": [picture(lambda: charts.flames.imported_flame(own))],
+        },
+        profile_notes(own),
     )
-    console.print(table)
 
-    first = 2 if summary.verdict else 0
-    shown = [row for row in summary.paths[:rows] if row.get("extra") != 0]
-    if not shown:
-        return
-    heading(console, "Call paths that changed most" if summary.verdict else "Call paths")
-    table = make_table(*titles[first:], "bucket", "path")
-    figures = [[*cells(row)[first:], row["bucket"]] for row in shown]
-    used = sum(
-        max(map(len, column)) + 2
-        for column in zip([*titles[first:], "bucket"], *figures, strict=True)
+
+def profile_diff_view(result: ProfileComparison, rows: int) -> View:
+    base, new, ledger, scale = result.base, result.new, result.ledger, _weights(result.base)
+    buckets, paths = Table("bucket", *DELTA_TITLES), Table(*DELTA_TITLES[2:], "bucket", "path")
+    for bucket in ledger.buckets:
+        buckets.add(bucket.name, *scale.cells(bucket))
+    buckets.add("all but idle", *scale.cells(ledger), style="bold")
+    for path in filter(attrgetter("extra"), ledger.paths[:rows]):
+        paths.add(*scale.extra(path), path.bucket, CallPath(path.frames))
+    tables: list[Block] = [
+        changes_table(result.state_changes),
+        Heading(f"Per profile: {base.sampling}"),
+        buckets,
+    ]
+    tables += [Heading("Call paths that changed most"), paths] if paths.rows else []
+    return View(
+        f"kptiprof profile: {base.side.name} → {new.side.name}",
+        answer_blocks(result.verdict, base.side, new.side),
+        {
+            "Tables": tables,
+            "Flame graph": [picture(lambda: charts.flames.imported_flame(base, new))],
+        },
+        profile_comparison_notes(result),
     )
-    for row, own in zip(shown, figures, strict=True):
-        add_row(table, *own, short_path(row["frames"], console.width - used - 1))
-    console.print(table)

@@ -1,30 +1,47 @@
-"""`kptiprof report` on a terminal."""
+"""`kptiprof report`: one side's runs, time and calls."""
 
 from collections.abc import Callable
-
-from rich.console import Console
+from functools import partial
+from operator import attrgetter
 
 from kptiprof.analysis.cluster.nodes import describe_nodes
-from kptiprof.analysis.cluster.silence import silence_warning
-from kptiprof.analysis.render.formats.terminal import (
-    add_row,
-    heading,
-    make_table,
-    plain,
-    print_notes,
+from kptiprof.analysis.render import charts
+from kptiprof.analysis.render.blocks import (
+    Block,
+    Blocks,
+    CallPath,
+    Heading,
+    Items,
+    OnPage,
+    Paragraph,
+    Table,
+    View,
+    picture,
 )
 from kptiprof.analysis.render.prose.losses import describe_fallbacks
-from kptiprof.analysis.render.views.events import print_event_counts
-from kptiprof.analysis.render.views.nodes import print_nodes, print_spreads
-from kptiprof.analysis.render.views.parts import TimeScale, count_text, describe_runs, short_path
-from kptiprof.analysis.render.views.phases import print_phase_rows
-from kptiprof.analysis.render.views.tiers import print_functions, print_tier_breakdown
-from kptiprof.analysis.results.overview import Breakdown, Overview
-from kptiprof.analysis.runs.sides import RunRecord, Side
+from kptiprof.analysis.render.prose.results import overview_notes, overview_warning
+from kptiprof.analysis.render.scales import UNMEASURED, TimeScale
+from kptiprof.analysis.render.views.nodes import node_blocks, spread_blocks
+from kptiprof.analysis.render.views.parts import (
+    aside,
+    count_text,
+    describe_runs,
+    running_names,
+    side_name,
+    traced_operations,
+)
+from kptiprof.analysis.render.views.tiers import function_blocks, tier_time_blocks
+from kptiprof.analysis.results.overview import (
+    Breakdown,
+    Overview,
+    ProcessRow,
+    SyscallRow,
+    shown_runs,
+)
+from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.runs.throughput import metrics_of
-from kptiprof.analysis.text import duration, first_few, quantity
-from kptiprof.analysis.verdict.cause import running_names
+from kptiprof.analysis.text import duration, first_few, number, quantity
 
 _MOST_RUNS = 20
 _MOST_FIGURES = 4
@@ -32,135 +49,149 @@ _MOST_PROCESSES = 5
 _NATIVE_ABIS = ("x86_64", "arm64")
 
 
-def print_report(console: Console, overview: Overview, rows: int, phase: str = WHOLE_RUN) -> None:
-    side = overview.side
-    _print_header(console, side)
-    if warning := silence_warning(side):
-        console.print(plain(warning, "bold red"))
-    print_nodes(console, describe_nodes(side))
-    _print_runs(console, side.runs)
-    print_phase_rows(console, overview.phases)
-    for breakdown in overview.phases:
-        if phase in (breakdown.name, "all"):
-            if overview.processes:
-                _print_breakdown(console, breakdown, rows)
-            if breakdown.by_tier:
-                print_tier_breakdown(console, breakdown.by_tier, breakdown.unit, rows)
-            print_spreads(console, {"": breakdown.spread}, breakdown.name)
-    _print_syscalls(console, overview, rows)
-    print_functions(console, overview.functions, overview.counter_checks, rows)
-    _print_processes(console, overview)
-    if overview.phases:
-        print_event_counts(console, overview.event_counts, overview.phases[0].unit)
-    print_notes(console, [note for note in overview.notes if note != warning])
-    print_notes(console, describe_fallbacks(record.run for record in side.runs), "Fallbacks")
+def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN) -> View:
+    """On a page every phase gets its tables, and `phase` the flame graph."""
+    side, traced = overview.side, shown_runs(overview.side)
+    times: list[Block] = []
+    for each in overview.phases:
+        blocks = partial(_breakdown, each, bool(overview.processes), rows)
+        times += blocks() if phase in (each.name, "all") else [OnPage(blocks)]
+    drawn = WHOLE_RUN if phase == "all" else phase
+    chapters: dict[str, list[Block]] = {
+        "Runs": [*node_blocks(describe_nodes(side)), *_runs(side), _phases(overview.phases)],
+        "Where the time is": times,
+        "Calls and processes": [
+            *_syscalls(overview.syscalls, rows),
+            *function_blocks(overview.functions, overview.counter_checks, rows),
+            _processes(overview.processes),
+            *_events(overview),
+            Items("Fallbacks", describe_fallbacks(record.run for record in side.runs)),
+        ],
+        "Flame graph": [OnPage(lambda: charts.flames.single_flames(overview, drawn))],
+        "Latency": [OnPage(lambda: charts.latency.latency_charts([traced]))],
+        "Timeline": [picture(lambda: charts.timeline.timeline({"": traced}, overview.splits))],
+    }
+    lead = [*_header(side), Paragraph(overview_warning(overview), "red")]
+    return View(
+        f"kptiprof report: {side.label or side.name}", lead, chapters, overview_notes(overview)
+    )
 
 
-def _print_header(console: Console, side: Side) -> None:
-    label = f" ({side.label})" if side.label else ""
-    partial = ", PARTIAL" if any(each.manifest.partial for each in side.recordings) else ""
-    console.print(plain(f"{side.name}{label}: {describe_runs(side)}{partial}", "bold"))
-    for command in filter(None, side.commands):
-        console.print(plain(f"$ {command}"))
+def _header(side: Side) -> Blocks:
+    cut_short = ", PARTIAL" * any(each.manifest.partial for each in side.recordings)
+    yield Paragraph(f"{side_name(side)}: {describe_runs(side)}{cut_short}", "bold")
+    yield from (Paragraph(f"$ {command}") for command in side.commands if command)
     if (state := side.state) and not side.fleet.is_cluster:
         kinds = ", ".join(dict.fromkeys(each.type for each in state.file_systems))
         facts = [state.hostname, state.kernel and f"Linux {state.kernel}", state.cpu_model, kinds]
-        console.print(plain("; ".join(filter(None, facts))))
-        console.print(plain(f"Mitigations running: {running_names(state)}"))
+        yield Paragraph("; ".join(filter(None, facts)))
+        yield Paragraph(f"Mitigations running: {running_names(state)}")
 
 
-def _print_runs(console: Console, records: list[RunRecord]) -> None:
-    console.print()
-    table = make_table(">run", "kind", ">wall", "result")
-    for position, record in enumerate(records[:_MOST_RUNS], 1):
-        run = record.run
-        figures = [
-            f"{name} {quantity(metric.value, metric.unit)}"
-            for name, metric in metrics_of(record).items()
-            if metric.headline
-        ]
-        figures = first_few(figures, _MOST_FIGURES, "and {} more")
-        mark = "PARTIAL" if run.partial else "FAILED"
-        add_row(
-            table,
+def _runs(side: Side) -> Blocks:
+    table = Table(">run", "kind", ">wall", "result")
+    for position, record in enumerate(side.runs[:_MOST_RUNS], 1):
+        run, metrics = record.run, metrics_of(record).items()
+        figures = [f"{name} {quantity(m.value, m.unit)}" for name, m in metrics if m.headline]
+        result = ", ".join(first_few(figures, _MOST_FIGURES, "and {} more")) or "ok"
+        table.add(
             str(position),
             "traced" if run.traced else "plain",
             "" if run.wall_s is None else duration(run.wall_s * 1e9),
-            f"{mark}. {record.failure}" if record.failure else ", ".join(figures) or "ok",
+            f"{'PARTIAL' if run.partial else 'FAILED'}. {record.failure}"
+            if record.failure
+            else result,
             style="red" if record.failure else "",
         )
-    console.print(table)
-    if len(records) > _MOST_RUNS:
-        console.print(plain(f"{len(records) - _MOST_RUNS} more runs; --json has all.", "dim"))
+    yield table
+    if len(side.runs) > _MOST_RUNS:
+        yield aside(f"{len(side.runs) - _MOST_RUNS} more runs; --json has all.")
+    yield picture(lambda: charts.runs.own_runs(side))
 
 
-def _print_breakdown(console: Console, breakdown: Breakdown, rows: int) -> None:
-    if not breakdown.total_ns:
+def _phases(phases: list[Breakdown]) -> Table:
+    table = Table("phase", ">time", ">operations", ">traced", ">each", "largest part")
+    for phase in phases:
+        top = max(phase.buckets, key=attrgetter("ns"), default=None)
+        if extent := phase.extent:
+            table.add(
+                phase.name,
+                duration(extent.seconds * 1e9),
+                f"{extent.operations:,.0f}" if extent.operations else "",
+                traced_operations(extent) or UNMEASURED,
+                f"{duration(phase.total_ns)}/{phase.unit}" if top else "",
+                f"{top.name} {top.ns / phase.total_ns:.0%}" if top else "no ledger",
+            )
+    return table
+
+
+def _breakdown(phase: Breakdown, has_workload: bool, rows: int) -> Blocks:
+    if has_workload and phase.total_ns:
+        scale, buckets = TimeScale(phase.total_ns), sorted(phase.buckets, key=lambda b: -b.ns)
+        yield Heading(
+            f"Time, {phase.name}: {scale(phase.total_ns)} {scale.unit} per {phase.unit} "
+            f"({duration(phase.probe_ns)} of probes taken out)"
+        )
+        shares = ((bucket.name, bucket.ns / phase.total_ns) for bucket in buckets)
+        yield Paragraph(
+            ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= 0.005)
+        )
+        yield picture(lambda: charts.ledger.bucket_bars(buckets, phase.name, phase.unit))
+        table = Table(f">{scale.unit}", "bucket", "path")
+        for path in phase.paths[:rows]:
+            table.add(scale(path.ns), path.bucket, CallPath(path.frames, path.waits_for))
+        yield table
+    if phase.by_tier:
+        yield from tier_time_blocks(phase.by_tier, phase.unit, rows)
+    yield from spread_blocks({"": phase.spread}, phase.name)
+
+
+def _syscalls(calls: list[SyscallRow], rows: int) -> Blocks:
+    if not calls:
         return
-    scale = TimeScale(breakdown.total_ns)
-    heading(
-        console,
-        f"Time, {breakdown.name}: {scale(breakdown.total_ns)} {scale.unit} per {breakdown.unit} "
-        f"({duration(breakdown.probe_ns)} of probes taken out)",
-    )
-    shares = [
-        f"{bucket['name']} {bucket['ns'] / breakdown.total_ns:.0%}"
-        for bucket in sorted(breakdown.buckets, key=lambda bucket: -bucket["ns"])
-        if bucket["ns"] >= 0.005 * breakdown.total_ns
-    ]
-    console.print(plain(", ".join(shares)))
-    table = make_table(f">{scale.unit}", "bucket", "path")
-    for path in breakdown.paths[:rows]:
-        text = short_path(path["frames"], console.width - 28, path["waits_for"])
-        add_row(table, scale(path["ns"]), path["bucket"], text)
-    console.print(table)
-
-
-def _print_syscalls(console: Console, overview: Overview, rows: int) -> None:
-    if not overview.syscalls:
-        return
-    total = count_text(sum(row.count for row in overview.syscalls))
-    estimated = overview.syscalls[0].count_ci is not None
-    heading(console, f"Syscalls: {'about ' * estimated}{total} per traced run")
-    has_results = overview.syscalls[0].errors is not None
-    titles = (">errors", ">bytes", ">time", ">median", ">99%") if has_results else ()
-    table = make_table("syscall", ">calls", *[">95% interval"] * estimated, *titles)
-    for row in overview.syscalls[:rows]:
+    estimated, total = calls[0].count_ci is not None, count_text(sum(row.count for row in calls))
+    yield Heading(f"Syscalls: {'about ' * estimated}{total} per traced run")
+    added = (">errors", ">bytes", ">time", ">median", ">99%") * (calls[0].errors is not None)
+    table = Table("syscall", ">calls", *[">95% interval"] * estimated, *added)
+    for row in calls[:rows]:
         results = (
             count_text(row.errors) if row.errors else "",
             quantity(row.bytes, "B") if row.bytes else "",
             *(duration(ns) if ns else "" for ns in (row.total_ns, row.p50_ns, row.p99_ns)),
         )
-        add_row(
-            table,
+        table.add(
             row.name if row.abi in _NATIVE_ABIS else f"{row.name} ({row.abi})",
             count_text(row.count),
             *([" to ".join(f"{end:,.0f}" for end in row.count_ci)] if row.count_ci else ()),
-            *(results if has_results else ()),
+            *results[: len(added)],
         )
-    console.print(table)
+    yield table
 
 
-def _print_processes(console: Console, overview: Overview) -> None:
-    if not overview.processes:
-        return
-    console.print()
-    table = make_table(
+def _processes(processes: list[ProcessRow]) -> Table:
+    def total(text: Callable[[float], str], *parts: float | None) -> str:
+        return "unmeasured" if None in parts else text(sum(filter(None, parts)))
+
+    table = Table(
         "process", ">threads", ">working", ">CPU", ">blocked", ">runnable", ">faults", ">switches"
     )
-    for process in overview.processes[:_MOST_PROCESSES]:
+    for process in processes[:_MOST_PROCESSES]:
         each = process.counters
-        add_row(
-            table,
+        table.add(
             process.name,
             count_text(process.threads),
             count_text(process.working_threads),
-            *(_sum(duration, each[name]) for name in ("cpu_ns", "blocked_ns", "runnable_ns")),
-            _sum("{:,.0f}".format, each["minor_faults"], each["major_faults"]),
-            _sum("{:,.0f}".format, each["voluntary_switches"], each["involuntary_switches"]),
+            *(total(duration, each[name]) for name in ("cpu_ns", "blocked_ns", "runnable_ns")),
+            total("{:,.0f}".format, each["minor_faults"], each["major_faults"]),
+            total("{:,.0f}".format, each["voluntary_switches"], each["involuntary_switches"]),
         )
-    console.print(table)
+    return table
 
 
-def _sum(text: Callable[[float], str], *parts: float | None) -> str:
-    return "unmeasured" if None in parts else text(sum(filter(None, parts)))
+def _events(overview: Overview) -> Blocks:
+    if counts := overview.event_counts:
+        yield Heading(f"Events per {overview.phases[0].unit}, the tracer's own included")
+        table = Table("event", "in", ">count", ">counted for")
+        for row in counts:
+            table.add(row.event, row.mode, number(row.count), f"{row.coverage:.0%}")
+        yield table

@@ -1,18 +1,21 @@
 """What was run and where, which a reader at another site cannot look up."""
 
-from kptiprof.analysis.render.blocks import Grid
+from kptiprof.analysis.render.blocks import Blocks, OnPage, Table
+from kptiprof.analysis.render.views.parts import running_names
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.text import first_few
-from kptiprof.analysis.verdict.cause import running_names
 
 _MOST_NAMED = 8
 
 
-def setting_table(sides: dict[str, Side]) -> Grid:
-    facts = [_facts(side) for side in sides.values()]
-    names = dict.fromkeys(name for own in facts for name, text in own.items() if text)
-    rows = [[name, *(own.get(name, "") for own in facts)] for name in names]
-    return Grid(["", *sides], [False] * (len(sides) + 1), rows, [""] * len(rows))
+def setting_table(sides: dict[str, Side]) -> OnPage:
+    def make() -> Blocks:
+        facts, table = [_facts(side) for side in sides.values()], Table("", *sides)
+        for name in dict.fromkeys(name for own in facts for name, text in own.items() if text):
+            table.add(name, *(own.get(name, "") for own in facts))
+        yield table
+
+    return OnPage(make)
 
 
 def _some(items: list[str], separator: str = ", ") -> str:

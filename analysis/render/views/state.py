@@ -1,79 +1,36 @@
-"""A host's state, for the terminal and as a JSON document."""
+"""A host's state, and what a reader would get wrong about it."""
 
-from typing import Any
-
-from rich.console import Console
-from rich.table import Table
-
-from kptiprof.analysis.render.formats.terminal import (
-    add_row,
-    heading,
-    make_table,
-    plain,
-    print_notes,
-)
+from kptiprof.analysis.render.blocks import Block, Heading, Paragraph, Style, Table, View
 from kptiprof.analysis.state.host import HostState
-from kptiprof.analysis.state.mechanisms import BUCKETS, MECHANISMS
+from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.state.status import RUNNING, Status
 from kptiprof.analysis.state.switches import SWITCHES
 from kptiprof.analysis.text import listed
 
 _SHOWN = (*RUNNING, Status.UNKNOWN, Status.ON_REQUEST)
-_STYLES = {Status.UNKNOWN: "yellow", Status.ON_REQUEST: "dim"}
-_FACTS = (
-    *("pti", "spectre_v2", "other", "microcode", "hostname", "kernel", "os", "cpu_model", "arch"),
-    *("cmdline", "smt", "online_cpus", "governor", "clocksource", "thp", "lockdown", "lustre"),
-    *("boot_id", "virtual", "emulated", "pcid", "file_systems", "vulnerabilities", "unrecognised"),
-)
+_STYLES: dict[Status, Style] = {Status.UNKNOWN: "yellow", Status.ON_REQUEST: "dim"}
 
 
-def state_document(state: HostState, notes: list[str]) -> dict[str, Any]:
-    return {
-        **{name: getattr(state, name) for name in _FACTS},
-        "active": sorted(state.active),
-        "mechanisms": [
-            {
-                "key": key,
-                "name": MECHANISMS[key].name,
-                "status": status.value,
-                "buckets": _buckets(key),
-                "sampled": MECHANISMS[key].sampled,
-            }
-            for key, status in state.mechanisms.items()
-            if status is not Status.OFF
-        ],
-        "notes": notes,
-    }
-
-
-def print_state(console: Console, state: HostState, notes: list[str]) -> None:
+def state_view(state: HostState, notes: list[str]) -> View:
     running = [each.name for key, each in MECHANISMS.items() if key in state.active - {"pti"}]
     lead = "Also running" if state.pti == "on" else "Running"
     rest = f"{lead}: {listed(running)}." if running else "No other mitigation is seen to run."
     if not running and not state.is_reported:
         rest = "This kernel does not report its other mitigations."
-    console.print(plain(f"KPTI is {state.pti}. {rest}", "bold"))
 
-    table = make_table("Mechanism", "State", "Paid on", "Cost lands in")
+    table = Table("Mechanism", "State", "Paid on", "Cost lands in")
     for wanted in _SHOWN:
         for key, mechanism in MECHANISMS.items():
             if state.mechanisms[key] is wanted:
-                cells = (mechanism.name, wanted.value, mechanism.paid, ", ".join(_buckets(key)))
-                add_row(table, *cells, style=_STYLES.get(wanted, ""))
-    if table.row_count:
-        console.print()
-        console.print(table)
-
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="dim", no_wrap=True)
-    facts.add_column(overflow="fold")
+                cells = (mechanism.name, wanted.value, mechanism.paid, ", ".join(mechanism.places))
+                table.add(*cells, style=_STYLES.get(wanted, ""))
+    facts = Table("", "")
     for name, value in _facts(state):
         if value:
-            add_row(facts, name, value)
-    if facts.row_count:
-        heading(console, "Host")
-        console.print(facts)
-    print_notes(console, notes)
+            facts.add(name, value)
+    body: list[Block] = [table, Heading("Host"), facts] if facts.rows else [table]
+    answer = Paragraph(f"KPTI is {state.pti}. {rest}", "bold")
+    return View("kptiprof state", [answer], {"State": body}, notes)
 
 
 def state_notes(state: HostState) -> list[str]:
@@ -130,10 +87,6 @@ def _why_pti_is_unknown(state: HostState) -> str:
         "KPTI can be forced on without the meltdown file saying so. On x86, add /proc/cpuinfo "
         "or lscpu's Flags line to settle it."
     )
-
-
-def _buckets(key: str) -> list[str]:
-    return [bucket for bucket in BUCKETS if bucket in MECHANISMS[key].buckets]
 
 
 def _facts(state: HostState) -> list[tuple[str, str | None]]:

@@ -7,13 +7,13 @@ from statistics import fmean, stdev
 
 from scipy.special import stdtrit
 
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.ledger.compare import prepare_accounts
+from kptiprof.analysis.ledger.ledger import prepare_accounts
 from kptiprof.analysis.ledger.levelling import gaps_in
-from kptiprof.analysis.render.prose.caveats import EMULATED, account_notes, side_notes
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.results.comparison import require_usable
 from kptiprof.analysis.results.estimate.places import (
     UNBOUNDED,
+    NoExcess,
     Places,
     lands_in,
     null_syscall,
@@ -24,7 +24,6 @@ from kptiprof.analysis.runs.spans import shared_unit, whole_runs
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state import MECHANISMS, HostState
 from kptiprof.analysis.stats.welch import ALPHA
-from kptiprof.analysis.verdict.cause import names_of
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import gaps
 
@@ -63,7 +62,7 @@ class Subject:
     host: HostState
     unit: str
     time_ns: float  # per unit, from plain runs where there are some
-    accounts: list[Account]
+    accounts: list[WorkloadAccount]
 
     @property
     def plain_factor(self) -> float:
@@ -74,6 +73,10 @@ class Subject:
     def slack_share(self) -> float:
         return fmean(_slack_ns(each) / each.total_ns for each in self.accounts)
 
+    @property
+    def hides_cpu_time(self) -> bool:
+        return self.slack_share > _MOST_SLACK
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -81,15 +84,14 @@ class Estimate:
     total: Bounds
     cpu_lower_ns: float  # a mean over working threads; it holds even where waiting hides it
     mechanisms: list[MechanismBounds]
-    unseen: list[str]
-    notes: list[str]
+    no_excess_because: NoExcess | None
 
 
-def _off_cpu_ns(account: Account) -> float:
+def _off_cpu_ns(account: WorkloadAccount) -> float:
     return account.bucket_ns(frames.WAIT, frames.RUN_QUEUE)
 
 
-def _slack_ns(account: Account) -> float:
+def _slack_ns(account: WorkloadAccount) -> float:
     """The waiting that saved CPU time might only add to."""
     busy_cpus = account.concurrency * account.bucket_ns(*frames.ON_CPU) / account.total_ns
     if busy_cpus > _TAKING_TURNS:  # the thread that sets the pace may pay for no mitigation
@@ -141,7 +143,7 @@ def _widened(values: Sequence[float], direction: int) -> float:
     return fmean(values) + direction * float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * error
 
 
-def _in_wall_time(account: Account, cpu_ns: float) -> float:
+def _in_wall_time(account: WorkloadAccount, cpu_ns: float) -> float:
     """At worst the other threads wait for each delay too, and it has to queue for a busy CPU."""
     unsplit = gaps.RUN_QUEUE in gaps_in([account])
     queued_ns = _off_cpu_ns(account) if unsplit else account.bucket_ns(frames.RUN_QUEUE)
@@ -168,7 +170,7 @@ class _Bounder:
     def bounds(self, keys: frozenset[str]) -> Bounds:
         subject = self._subject
         upper_ns = self._most_ns(lambda run: run.at_most(keys))
-        hidden = subject.slack_share > _MOST_SLACK
+        hidden = subject.hides_cpu_time
         lower_ns = 0.0 if hidden else min(self.cpu_lower_ns(keys), upper_ns)
         return Bounds(
             lower_ns=lower_ns,
@@ -194,47 +196,10 @@ def estimate_cost(side: Side) -> Estimate:
         for key, mechanism in MECHANISMS.items()
         if key in running
     ]
-    notes = [EMULATED] * host.emulated
-    if (reason := why_no_excess(host, bounder.null)) and running:
-        notes.append(f"The lower bound ignores how slow a syscall is, as {reason}.")
-    if subject.slack_share > _MOST_SLACK:
-        notes.append(
-            f"The workload waits for {subject.slack_share:.0%} of its time. Saved CPU time "
-            "might only become more waiting, so the lower bound is zero."
-        )
-    if len(subject.accounts) < 3 or not side.plain:
-        notes.append("With so few runs, the bounds do not allow for noise. Record with --repeat 5.")
     return Estimate(
         subject=subject,
         total=bounder.bounds(running),
         cpu_lower_ns=bounder.cpu_lower_ns(running),
         mechanisms=sorted(rows, key=lambda row: (-row.lower_ns, -row.own_code_ns, -row.upper_ns)),
-        unseen=_unseen(host, running),
-        notes=notes + account_notes(subject.accounts) + side_notes(side),
+        no_excess_because=why_no_excess(host, bounder.null) if running else None,
     )
-
-
-def _unseen(host: HostState, running: frozenset[str]) -> list[str]:
-    def among(wanted: Callable[[str], bool]) -> str:
-        return names_of([key for key in MECHANISMS if key in running and wanted(key)])
-
-    unseen = []
-    if diffuse := among(lambda key: lands_in(key, "diffuse")):
-        unseen.append(
-            f"Diffuse costs, of {diffuse}: slowed code looks like any other, so the upper bound "
-            "counts all the code that can be slowed, and the lower bound none."
-        )
-    if unsampled := among(lambda key: not MECHANISMS[key].sampled):
-        unseen.append(f"{unsampled} is unmeasured: its time is sampled in the code around it.")
-    inside = names_of(sorted(host.active & UNBOUNDED))
-    unseen += [
-        f"Microcode{f' (here {inside})' if inside else ''}, and SMT where it was turned off: "
-        "outside both bounds.",
-        "Servers, kernel helper threads and a hypervisor: what their mitigations cost is waiting "
-        "here, and is outside both bounds. Estimate or sweep on them too.",
-    ]
-    if host.unrecognised:
-        unseen.append(
-            f"Whatever is behind the unrecognised text in {', '.join(host.unrecognised)}."
-        )
-    return unseen

@@ -5,11 +5,12 @@ The constants are limits of real CPUs, each set on the side that widens the boun
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from statistics import median
 
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.ledger.compare import crossings
+from kptiprof.analysis.ledger.ledger import crossings
 from kptiprof.analysis.ledger.probe_cost import calibration_of
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state import MECHANISMS, HostState
 
@@ -46,7 +47,7 @@ class NullSyscall:
     probes_ns: float
 
 
-def null_syscall(accounts: Iterable[Account]) -> NullSyscall | None:
+def null_syscall(accounts: Iterable[WorkloadAccount]) -> NullSyscall | None:
     known = [each for each in map(calibration_of, accounts) if each]
     if not known:
         return None
@@ -64,20 +65,29 @@ def lands_in(key: str, bucket: str) -> bool:
     return bucket in MECHANISMS[key].buckets
 
 
-def why_no_excess(host: HostState, null: NullSyscall | None) -> str | None:
-    """Why a slow null syscall cannot be laid to the mitigations here."""
+class NoExcess(Enum):
+    """Why a slow null syscall cannot be laid to the mitigations."""
+
+    OTHER_ARCHITECTURE = auto()
+    NO_CALIBRATION = auto()
+    NOHZ_FULL = auto()
+    XEN = auto()
+    UNKNOWN_MITIGATIONS = auto()
+
+
+def why_no_excess(host: HostState, null: NullSyscall | None) -> NoExcess | None:
     if host.arch != "x86_64":
-        return "the limit on a bare syscall is known only for x86-64"
+        return NoExcess.OTHER_ARCHITECTURE
     if null is None:
-        return "the recording has no calibration"
+        return NoExcess.NO_CALIBRATION
     if "nohz_full=" in (host.cmdline or ""):
-        return "nohz_full slows each crossing too"
+        return NoExcess.NOHZ_FULL
     if host.raw.get("/sys/hypervisor/type", "").strip() == "xen":
-        return "Xen can slow each crossing too"
+        return NoExcess.XEN
     if host.undetermined.intersection(
         key for key in MECHANISMS if lands_in(key, frames.ENTRY_EXIT)
     ):
-        return "it is not known which mitigations act on a crossing"
+        return NoExcess.UNKNOWN_MITIGATIONS
     return None
 
 
@@ -85,7 +95,7 @@ def why_no_excess(host: HostState, null: NullSyscall | None) -> str | None:
 class Places:
     """CPU time per unit of work, as a mean over working threads."""
 
-    account: Account
+    account: WorkloadAccount
     host: HostState
     null: NullSyscall | None
 

@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from kptiprof.analysis.ledger.accounts import Account
-from kptiprof.analysis.ledger.compare import PhaseLedger, crossings
-from kptiprof.analysis.ledger.matrix import Matrix, estimate
+from kptiprof.analysis.ledger.ledger import crossings
+from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.results.estimate.bounds import Estimate, Subject
 from kptiprof.analysis.results.estimate.places import lands_in, switches
 from kptiprof.analysis.results.sweep.costs import StateResult, SweepResult
 from kptiprof.analysis.runs.differences import confounders
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state import HostState
-from kptiprof.analysis.stats.change import Interval
+from kptiprof.analysis.state.names import names_of
+from kptiprof.analysis.stats.delta import Delta, Interval, delta
 from kptiprof.analysis.text import listed
-from kptiprof.analysis.verdict.cause import names_of
 from kptiprof.tracer.errors import KptiprofError
 
 # Each of these changes what a mitigation costs.
@@ -45,7 +44,7 @@ class Prediction:
     baseline: str
     mechanisms: list[str]
     not_covered: list[str]  # they run in the baseline too
-    significant: bool | None  # whether the sweep could tell its own cost from noise
+    swept: Delta  # the cost that the sweep measured on its own workload
     extra_ns: float
     interval_ns: Interval | None
     loss_pct: float
@@ -80,14 +79,14 @@ def _matching_state(host: HostState, sweep: SweepResult) -> StateResult:
     )
 
 
-def _stretch(account: Account) -> float:
+def _stretch(account: WorkloadAccount) -> float:
     """Threads that wait for each other turn one's CPU time into the others' wall time."""
     cpu_ns = account.bucket_ns(*frames.ON_CPU)
     return min(1 + account.peer_wait_ns / cpu_ns, max(account.concurrency, 1.0)) if cpu_ns else 1.0
 
 
 def _models(
-    subject: Subject, swept: Sequence[Account], factor: float, keys: list[str]
+    subject: Subject, swept: Sequence[WorkloadAccount], factor: float, keys: list[str]
 ) -> list[Weights]:
     """What each bucket's change in the sweep is worth here: the best guess, then both extremes."""
 
@@ -130,35 +129,29 @@ def _models(
     return [counted | in_kernel, counted, proportional]
 
 
-def _plain_factors(ledger: PhaseLedger, matrix: Matrix) -> tuple[float, float]:
-    traced = matrix.compare(lambda account: account.total_ns)
-    return ledger.base_ns / traced.base, ledger.new_ns / traced.new
-
-
 def predict(bounds: Estimate, sweep: SweepResult) -> Prediction:
     subject = bounds.subject
     state = _matching_state(subject.host, sweep)
-    ledger, comparison = state.ledger, state.comparison
-    matrix = comparison.matrices.get(ledger.name) if ledger and comparison else None
-    if not (ledger and matrix):
+    ledger = state.ledger
+    if not (ledger and (matrix := ledger.matrix) and ledger.traced):
         raise KptiprofError(
             f"The state {state.state.name} in {sweep.folder} has no ledger to predict from.",
             "`kptiprof sweep --show` says why.",
         )
-    factors = _plain_factors(ledger, matrix)
+    factors = ledger.base / ledger.traced.base, ledger.new / ledger.traced.new
     stretch = fmean(map(_stretch, subject.accounts))
 
     def carried(weights: Weights) -> tuple[float, Interval | None]:
-        def worth(account: Account) -> float:
+        def worth(account: WorkloadAccount) -> float:
             return stretch * sum(weights[name] * account.bucket_ns(name) for name in frames.ON_CPU)
 
         base, new = matrix.per_trial(worth)
-        change = estimate(base * factors[0], new * factors[1])
+        change = delta(base * factors[0], new * factors[1])
         return change.extra, change.ci
 
     results = [
         carried(weights)
-        for weights in _models(subject, matrix.accounts[1], factors[1], state.mechanisms)
+        for weights in _models(subject, matrix.sides[1], factors[1], state.mechanisms)
     ]
     not_covered = sorted(subject.host.active - set(state.mechanisms))
     shares_crossing = any(lands_in(key, frames.ENTRY_EXIT) for key in not_covered)
@@ -174,7 +167,7 @@ def predict(bounds: Estimate, sweep: SweepResult) -> Prediction:
         baseline=sweep.baseline.state.name,
         mechanisms=state.mechanisms,
         not_covered=not_covered,
-        significant=ledger.significant,
+        swept=ledger,
         extra_ns=extra_ns,
         interval_ns=(min(ends), max(ends)) if ends else None,
         loss_pct=extra_ns * to_pct,

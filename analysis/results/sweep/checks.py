@@ -5,7 +5,8 @@ from pathlib import Path
 
 from kptiprof.analysis.runs.sides import Side, load_side, recordings_in
 from kptiprof.analysis.state import HostState, state_changes
-from kptiprof.analysis.verdict.cause import changed_mechanisms, names_of
+from kptiprof.analysis.state.changes import changed_mechanisms
+from kptiprof.analysis.state.names import names_of
 from kptiprof.tracer.recording.sweep_folder import State
 
 # The mechanisms of which a preset must turn on at least one. Most share the preset's name.

@@ -1,23 +1,21 @@
 """Each figure over time, with its steps and drifts set beside what changed on the hosts."""
 
 import itertools
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from statistics import fmean
 
 from kptiprof.analysis.benchmarks import Metric
 from kptiprof.analysis.results.trend.detect import LEAST_POINTS, Detection, Shift, detect
-from kptiprof.analysis.results.trend.groups import Group, figures, group_notes, group_runs
-from kptiprof.analysis.results.trend.load import FILE_NAME, FILE_TIME, Observation, natural_order
+from kptiprof.analysis.results.trend.groups import Group, figures, group_runs
+from kptiprof.analysis.results.trend.load import FILE_TIME, Observation, natural_order
 from kptiprof.analysis.state import HostState, StateChange, state_changes
 from kptiprof.analysis.state.fleet import Roles
 from kptiprof.analysis.stats.change import Change, compare_samples
-from kptiprof.analysis.text import counted
 
 _COPIED_WITHIN_S = 2.0
-_MANY_RETURNS = 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,8 @@ class Series:
     points: list[Point]
     detection: Detection | None  # None where the points are too few
     events: list[Event]
+    is_in_order_of_name: bool = False  # the files' times are alike, as after a copy
+    is_of_few_recordings: bool = False  # so that each run is a point
 
     @property
     def shifts(self) -> list[Shift]:
@@ -80,39 +80,39 @@ class Series:
 @dataclass(frozen=True)
 class DateTrend:
     series: list[Series]
-    notes: list[str]
+    groups: list[Group]
+    zeros: Counter[str]  # by metric: the figures that were left out for not being positive
 
 
 def trend_by_date(runs: Sequence[Observation], wanted: Sequence[str] = ()) -> DateTrend:
-    groups = group_runs(runs)
-    notes = [*_date_notes(runs), *group_notes(groups)]
-    found = []
-    for group in groups:
+    trend = DateTrend([], group_runs(runs), Counter())
+    for group in trend.groups:
         for metric, values in figures(group, wanted):
-            points = _in_order([Point(run, value) for run, value in values if value > 0], notes)
-            if zeros := len(values) - len(points):
-                notes.append(f"{metric.name}: left out {counted(zeros, 'figure')} of zero or less.")
-            if points := _by_recording(points, notes):
-                detection = detect([point.value for point in points])
-                found.append(Series(group, metric, points, detection, list(_events(points))))
-                notes += _series_notes(found[-1])
-    return DateTrend(found, list(dict.fromkeys(notes)))
+            points = [Point(run, value) for run, value in values if value > 0]
+            trend.zeros[metric.name] += len(values) - len(points)
+            if points:
+                trend.series.append(_series(group, metric, points))
+    return trend
 
 
-def _in_order(points: list[Point], notes: list[str]) -> list[Point]:
-    by_name = sorted(points, key=lambda point: natural_order(point.run.path))
+def _series(group: Group, metric: Metric, points: list[Point]) -> Series:
     times = [point.when.timestamp() for point in points]
-    if (
+    were_copied = (
         len({point.run.path for point in points}) > 1
         and all(point.run.dated_by == FILE_TIME for point in points)
         and max(times) - min(times) < _COPIED_WITHIN_S
-    ):
-        notes.append("The files' times are alike, as after a copy, so they are in order of name.")
-        return by_name
-    return sorted(by_name, key=lambda point: point.when.timestamp())
+    )
+    points = sorted(points, key=lambda point: natural_order(point.run.path))
+    if not were_copied:
+        points.sort(key=lambda point: point.when.timestamp())
+    batches = _by_recording(points)
+    are_few = len(batches) < LEAST_POINTS <= len(points)
+    points = batches if len(batches) >= LEAST_POINTS else points
+    detection = detect([point.value for point in points])
+    return Series(group, metric, points, detection, list(_events(points)), were_copied, are_few)
 
 
-def _by_recording(points: list[Point], notes: list[str]) -> list[Point]:
+def _by_recording(points: list[Point]) -> list[Point]:
     """Runs made back to back share that hour's luck, so together they count as one point."""
 
     def batch(point: Point) -> object:
@@ -121,17 +121,7 @@ def _by_recording(points: list[Point], notes: list[str]) -> list[Point]:
         return (run.path, boot, run.when.date()) if run.recorded else id(point)
 
     batches = [list(same) for _, same in itertools.groupby(points, batch)]
-    if len(batches) >= LEAST_POINTS:
-        return [
-            Point(same[0].run, statistics.fmean(point.value for point in same), len(same))
-            for same in batches
-        ]
-    if len(points) >= LEAST_POINTS:
-        notes.append(
-            f"With fewer than {LEAST_POINTS} recordings, each run is a point. A step between two "
-            "recordings may then be no more than the usual change from one day or boot to the next."
-        )
-    return points
+    return [Point(same[0].run, fmean(p.value for p in same), len(same)) for same in batches]
 
 
 def _events(points: list[Point]) -> Iterator[Event]:
@@ -163,33 +153,3 @@ def _hosts(run: Observation) -> Iterator[tuple[Roles, str, HostState]]:
     if run.state:
         yield (), "", run.state
     yield from ((each.roles, each.nodes, each.state) for each in run.servers)
-
-
-def _date_notes(runs: Sequence[Observation]) -> Iterator[str]:
-    sources = Counter(run.dated_by for run in runs)
-    if sources[FILE_NAME]:
-        yield f"The date of {counted(sources[FILE_NAME], 'run')} comes from a file's name."
-    if sources[FILE_TIME]:
-        yield (
-            f"The date of {counted(sources[FILE_TIME], 'run')} is only a file time, which copying "
-            "changes. A date in the file's name, as in ior-2026-01-31.log, would be used instead."
-        )
-
-
-def _series_notes(series: Series) -> Iterator[str]:
-    name = f"{series.group.title}, {series.metric.name}"
-    if series.detection and series.detection.correlated:
-        yield (
-            f"{name}: neighbouring runs resemble each other, as under a load that comes and goes. "
-            "That can pass for a step, so look for a cause before trusting one."
-        )
-    moves = Counter(
-        (change.title, change.new) for event in series.events for change in event.changes
-    )
-    if moves and max(moves.values()) >= _MANY_RETURNS:
-        yield (
-            f"{series.group.title}: {moves.most_common(1)[0][0][0]} goes back and forth, so these "
-            "runs mix several states. Follow each by itself, or compare them with `kptiprof diff`."
-        )
-    if series.shifts and not any(point.run.state for point in series.points):
-        yield "Logs hold no kernel, microcode or mitigation state. `kptiprof record` keeps it."

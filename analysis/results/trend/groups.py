@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kptiprof.analysis.benchmarks import Metric
 from kptiprof.analysis.benchmarks.model import Parameters
 from kptiprof.analysis.results.trend.load import UNKNOWN_TOOL, Observation
-from kptiprof.analysis.text import counted, listed, quantity
+from kptiprof.analysis.text import counted, quantity
 from kptiprof.tracer.errors import KptiprofError
 
 # Logs do not say these, so a log joins the recordings that it otherwise matches.
@@ -105,26 +105,3 @@ def figures(
                 _, values = found.setdefault((metric.name, metric.unit), (metric, []))
                 values.append((run, metric.value))
     yield from found.values()
-
-
-def group_notes(groups: Sequence[Group]) -> Iterator[str]:
-    if len(groups) > 1:
-        yield f"The runs have {len(groups)} configurations, and each is followed by itself."
-    runs = [run for group in groups for run in group.runs]
-    if any(run.traced for run in runs):
-        yield (
-            "Figures marked `traced` include the cost of tracing, because their recordings have "
-            "no plain runs. `record --repeat` adds them."
-        )
-    if vague := {run.tool for run in runs if not run.parameters and not run.command}:
-        yield f"Logs of {listed(sorted(vague))} give no settings, so their runs are taken as alike."
-    if named := sum(run.nodes_from_path for run in runs):
-        yield f"The node count of {counted(named, 'run')} comes from a file's or folder's name."
-    if any(run.state and run.state.emulated for run in runs):
-        yield "Some runs were made under emulation, whose timings are not those of hardware."
-    for group in groups:
-        commands = {(run.nodes, run.full_command) for run in group.runs if run.recorded}
-        if len(commands) > len({nodes for nodes, _ in commands}):
-            examples = listed([f"`{command}`" for _, command in sorted(commands, key=str)[:2]])
-            yield f"Commands such as {examples} are taken for the same job."
-            break

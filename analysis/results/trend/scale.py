@@ -3,19 +3,18 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kptiprof.analysis.benchmarks import Metric
 from kptiprof.analysis.benchmarks.model import Parameters
-from kptiprof.analysis.results.trend.groups import Group, facts, figures, group_notes, group_runs
+from kptiprof.analysis.results.trend.groups import Group, facts, figures, group_runs
 from kptiprof.analysis.results.trend.load import UNKNOWN_TOOL, Observation
 from kptiprof.analysis.results.trend.sides import Sides
 from kptiprof.analysis.state import StateChange, state_changes
-from kptiprof.analysis.stats.change import Change, Interval, compare_samples
+from kptiprof.analysis.stats.change import Change, compare_samples
+from kptiprof.analysis.stats.delta import Delta, Interval
 from kptiprof.analysis.stats.fit import Line, fit_line
-from kptiprof.analysis.text import counted, listed
-from kptiprof.tracer.errors import KptiprofError
 
 _Values = list[tuple[Observation, float]]
 
@@ -32,12 +31,13 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Growth:
-    """The loss at the most nodes less that at the fewest, in percentage points."""
+class Gap:
+    """A node count that has no rung. It `lacks` a side's runs, or else its base is zero."""
 
-    loss_points: float
-    ci_points: Interval | None
-    significant: bool | None
+    group: Group
+    metric: Metric
+    nodes: int
+    lacks: str | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Ladder:
     group: Group
     metric: Metric
     rungs: list[Rung]
-    growth: Growth | None
+    growth: Delta | None  # of the loss, in percent, from the fewest nodes to the most
     per_doubling: Line | None  # loss against log2 of the node count
 
 
@@ -54,7 +54,8 @@ class ScaleTrend:
     sides: Sides
     changes: list[StateChange]
     ladders: list[Ladder]
-    notes: list[str]
+    groups: list[Group]
+    gaps: list[Gap]
 
 
 def trend_by_nodes(sides: Sides, wanted: Sequence[str] = ()) -> ScaleTrend:
@@ -70,33 +71,24 @@ def trend_by_nodes(sides: Sides, wanted: Sequence[str] = ()) -> ScaleTrend:
         }
 
     groups = group_runs(runs, describe)
-    notes = [*group_notes(groups), *_state_notes(sides)]
     is_base = {id(run) for run in sides.base}
-    ladders = []
+    ladders, gaps = [], []
     for group in groups:
-        notes += _scaling_notes(group)
         for metric, values in figures(group, wanted):
             cells: dict[int, tuple[_Values, _Values]] = defaultdict(lambda: ([], []))
             for run, value in values:
                 cells[run.nodes or 0][id(run) not in is_base].append((run, value))
             rungs = []
             for nodes, (base, new) in sorted(cells.items()):
-                where = f"{group.title}, {counted(nodes, 'node')}"
-                if not (base and new):
-                    notes.append(f"{where}: left out, with no {'new' if base else 'base'} run.")
-                elif rung := _rung(nodes, metric, base, new):
+                if rung := _rung(nodes, metric, base, new) if base and new else None:
                     rungs.append(rung)
                 else:
-                    notes.append(f"{where}: {metric.name} is left out, as its base is zero.")
+                    gaps.append(
+                        Gap(group, metric, nodes, "base" * (not base) or "new" * (not new) or None)
+                    )
             if rungs:
                 ladders.append(Ladder(group, metric, rungs, _growth(rungs), _fit(rungs)))
-    if not ladders:
-        raise KptiprofError(
-            "No configuration has both base and new runs at one node count.",
-            "\n".join([*dict.fromkeys(notes)][:10]),
-        )
-    notes += _evidence_notes([rung for ladder in ladders for rung in ladder.rungs])
-    return ScaleTrend(sides, _changes(sides), ladders, list(dict.fromkeys(notes)))
+    return ScaleTrend(sides, _changes(sides), ladders, groups, gaps)
 
 
 def _per_node_facts(run: Observation) -> Parameters:
@@ -137,10 +129,9 @@ def _differing(settings: list[Parameters]) -> list[str]:
     )
 
 
-def _scaling_notes(group: Group) -> Iterator[str]:
-    if differing := _differing([_per_node_facts(run) for run in group.runs]):
-        names = listed([key.replace("_", " ") for key in differing])
-        yield f"{group.title}: the node counts also differ in {names}."
+def scaled_with_nodes(group: Group) -> list[str]:
+    """The settings that differ between a group's node counts."""
+    return _differing([_per_node_facts(run) for run in group.runs])
 
 
 def _rung(nodes: int, metric: Metric, base: _Values, new: _Values) -> Rung | None:
@@ -165,17 +156,17 @@ def _boot_means(values: _Values) -> list[float]:
     return [] if None in boots else [statistics.fmean(boot) for boot in boots.values()]
 
 
-def _growth(rungs: list[Rung]) -> Growth | None:
+def _growth(rungs: list[Rung]) -> Delta | None:
     if len(rungs) < 2:
         return None
     few, many = rungs[0], rungs[-1]
     points = many.loss_pct - few.loss_pct
     if not (few.loss_ci_pct and many.loss_ci_pct):
-        return Growth(points, None, None)
+        return Delta(extra=points)
     # Zou and Donner's way to combine two lopsided intervals.
     down = math.hypot(many.loss_pct - many.loss_ci_pct[0], few.loss_ci_pct[1] - few.loss_pct)
     up = math.hypot(many.loss_ci_pct[1] - many.loss_pct, few.loss_pct - few.loss_ci_pct[0])
-    return Growth(points, (points - down, points + up), not points - down <= 0 <= points + up)
+    return Delta(extra=points, ci=(points - down, points + up))
 
 
 def _fit(rungs: list[Rung]) -> Line | None:
@@ -185,27 +176,3 @@ def _fit(rungs: list[Rung]) -> Line | None:
 def _changes(sides: Sides) -> list[StateChange]:
     was, now = (next((r.state for r in side if r.state), None) for side in (sides.base, sides.new))
     return state_changes(was, now) if was and now else []
-
-
-def _state_notes(sides: Sides) -> Iterator[str]:
-    for name, side in (("base", sides.base), ("new", sides.new)):
-        states = [run.state for run in side if run.state]
-        for what, kinds in (
-            ("mitigation states", {state.active for state in states}),
-            ("kernels", {state.kernel for state in states}),
-            ("microcode revisions", {state.microcode for state in states}),
-        ):
-            if len(kinds) > 1:
-                yield f"The {name} runs mix {len(kinds)} {what}."
-
-
-def _evidence_notes(rungs: list[Rung]) -> Iterator[str]:
-    if any(rung.change.significant is None for rung in rungs):
-        yield "An interval takes at least two runs on each side."
-    if any(rung.across_boots for rung in rungs):
-        yield "Where both sides have several boots, each boot's mean counts as one run."
-    if any(rung.loss_ci_pct and not rung.across_boots for rung in rungs):
-        yield "Intervals taken across runs leave boot-to-boot variation unmeasured."
-    for rung in rungs:
-        if rung.change.base_outliers or rung.change.new_outliers:
-            yield f"At {counted(rung.nodes, 'node')}, a mean includes an outlier."

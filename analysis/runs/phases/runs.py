@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -20,11 +21,15 @@ MDTEST_BEGINS = re.compile(rb"\d+ tasks, \d+ (?:files|directories)")
 _LONGEST = 1.4
 _SMALLEST_TREE = 0.01  # of the items; a smaller tree passes for stray calls
 
-NOT_SEEN = (
-    "the traced syscalls do not match the benchmark's operations, and its output does not say "
-    "when they ran. The ranks may have run on other nodes, or used an API without syscalls"
-)
-NO_JOBS = "fio's groups could not be matched to its processes, as when only some run together"
+
+class Obstacle(Enum):
+    """Why a phase has no ledger."""
+
+    NOT_SEEN = auto()
+    NO_JOBS = auto()
+    TOO_SHORT = auto()
+    NO_SLICES = auto()
+    NO_SAMPLES = auto()
 
 
 @dataclass
@@ -41,7 +46,7 @@ class RunPhase:
 
     timeline: Timeline | None = None
     inside: list[int] = field(default_factory=list)
-    obstacle: str | None = None
+    obstacle: Obstacle | None = None
     traced_operations: float | None = None
     operations_inside: float | None = None
     count_is_shared: bool = False  # a slice held the same syscall from another phase
@@ -78,7 +83,9 @@ def split_run(record: RunRecord, one_fio_phase: bool) -> list[RunPhase]:
             steps, places = _locate(result, timeline, window, waves)
             _fill_in(own, steps, places, timeline, window)
             for phase in own.values():
-                phase.obstacle = phase.obstacle and (NO_JOBS if result.tool == "fio" else NOT_SEEN)
+                phase.obstacle = phase.obstacle and (
+                    Obstacle.NO_JOBS if result.tool == "fio" else Obstacle.NOT_SEEN
+                )
         found += [phase for phase in own.values() if not _is_tree(result, phase.name)]
         offset = max([offset, *(phase.end_offset for phase in result.phases)])
     return found
@@ -204,7 +211,7 @@ def _fill_in(
         phase = phases[step.phase.name]
         phase.timeline = timeline
         if place is None:
-            phase.obstacle = NOT_SEEN
+            phase.obstacle = Obstacle.NOT_SEEN
             continue
         touched[phase.name].update(place.touched)
         phase.inside += [each for each in place.inside if not (foreign and foreign[at][each])]
@@ -212,7 +219,7 @@ def _fill_in(
     for phase in phases.values():
         phase.inside = sorted({position for position in phase.inside if claims[position] == 1})
         if phase.inside_ns > _LONGEST * (phase.seconds or 0.0) * 1e9:
-            phase.inside, phase.obstacle = [], NOT_SEEN
+            phase.inside, phase.obstacle = [], Obstacle.NOT_SEEN
     if not timeline.record.pool.windows:  # an estimate is no check on the benchmark's count
         _count(phases, steps, touched, timeline)
 

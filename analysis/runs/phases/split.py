@@ -6,16 +6,21 @@ from statistics import fmean
 
 from kptiprof.analysis.benchmarks.values import MIB
 from kptiprof.analysis.runs.gaps import gaps_of
-from kptiprof.analysis.runs.phases.runs import RunPhase, runs_fio_groups_together, split_run
+from kptiprof.analysis.runs.phases.runs import (
+    Obstacle,
+    RunPhase,
+    runs_fio_groups_together,
+    split_run,
+)
 from kptiprof.analysis.runs.phases.spans import timed_span, traced_span
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN, Span
+from kptiprof.analysis.stats.change import known_mean
 from kptiprof.tracer.recording.gaps import SLICES
 
 _LEAST_COVERAGE = 0.6
 # Leaving out more of a side's runs than this would keep only its slow ones.
 _MOST_LEFT_OUT = 0.25
-TOO_SHORT = "too short"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +50,7 @@ class SplitPhase:
     unit: str
     spans: list[list[Span]]
     extents: list[Extent]
-    obstacle: str | None
+    obstacle: Obstacle | None
     slice_ns: float
 
     @property
@@ -92,16 +97,16 @@ def _split(sides: list[list[RunPhase]]) -> SplitPhase | None:
     )
 
 
-def _obstacle(traced: list[RunPhase]) -> str | None:
+def _obstacle(traced: list[RunPhase]) -> Obstacle | None:
     if not traced:
         return None
     if SLICES in gaps_of(phase.record.run for phase in traced):
-        return "this back end does not measure change over time"
+        return Obstacle.NO_SLICES
     unusable = [phase for phase in traced if phase.obstacle or not phase.inside]
     if len(unusable) > _MOST_LEFT_OUT * len(traced):
-        return next((phase.obstacle for phase in unusable if phase.obstacle), TOO_SHORT)
+        return next((phase.obstacle for phase in unusable if phase.obstacle), Obstacle.TOO_SHORT)
     coverage = fmean(phase.coverage for phase in traced if not phase.obstacle)
-    return TOO_SHORT if coverage < _LEAST_COVERAGE else None
+    return Obstacle.TOO_SHORT if coverage < _LEAST_COVERAGE else None
 
 
 def _spans(phases: list[RunPhase], unit: str, sliced: bool) -> list[Span]:
@@ -115,19 +120,14 @@ def _spans(phases: list[RunPhase], unit: str, sliced: bool) -> list[Span]:
     return spans
 
 
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
-
-
 def _extent(phases: list[RunPhase]) -> Extent:
     counted = [phase for phase in phases if phase.traced_operations is not None] or phases
     return Extent(
-        operations=_mean([phase.operations for phase in counted]),
-        traced_operations=_mean([phase.traced_operations for phase in counted]),
+        operations=known_mean([phase.operations for phase in counted]),
+        traced_operations=known_mean([phase.traced_operations for phase in counted]),
         count_is_apportioned=any(phase.count_is_shared for phase in counted),
         nodes=max(phase.nodes for phase in phases),
         all_nodes_traced=all(phase.all_traced for phase in phases if phase.record.capture),
         seconds=fmean(phase.seconds or 0.0 for phase in phases),
-        coverage=_mean([phase.coverage if phase.record.capture else None for phase in phases]),
+        coverage=known_mean([phase.coverage if phase.record.capture else None for phase in phases]),
     )

@@ -1,0 +1,110 @@
+"""A group of threads' time by bucket and call path, and the one way from samples to it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Entry, Frames
+from kptiprof.analysis.stacks.index import StackIndex
+from kptiprof.analysis.stacks.samples import Site
+
+
+@dataclass(frozen=True)
+class ThreadGroup:
+    """The workload's processes of one name, or the helper threads of one role."""
+
+    name: str
+    tier: str = ""  # empty where the threads may serve any
+    is_workload: bool = True
+
+
+@dataclass(kw_only=True)
+class Account:
+    """`probes` holds the tracer's own time, which is no part of `entries`."""
+
+    entries: dict[Entry, float] = field(default_factory=lambda: defaultdict(float))
+    probes: dict[str, float] = field(default_factory=lambda: dict.fromkeys(frames.PROBES, 0.0))
+
+    def enter(self, entry: Entry, ns: float) -> None:
+        if entry[0] in frames.PROBES:
+            self.probes[entry[0]] += ns
+        else:
+            self.entries[entry] += ns
+
+    def bucket_ns(self, *buckets: str) -> float:
+        return sum(ns for (bucket, _), ns in self.entries.items() if bucket in buckets)
+
+    @property
+    def total_ns(self) -> float:
+        return sum(self.entries.values())
+
+    @property
+    def probe_ns(self) -> float:
+        return sum(self.probes.values())
+
+    def charge_probe(self, probe: str, ns: float, hides_it: Callable[[str, Frames], bool]) -> float:
+        """Brings a probe's time up to `ns`, out of the entries that hide what samples missed.
+
+        Returns the share of those entries that is left.
+        """
+        entries = [entry for entry in self.entries if hides_it(*entry)]
+        held_ns = sum(self.entries[entry] for entry in entries)
+        unsampled_ns = min(ns - self.probes[probe], held_ns)
+        if unsampled_ns <= 0:
+            return 1.0
+        left = 1 - unsampled_ns / held_ns
+        for entry in entries:
+            self.entries[entry] *= left
+        self.probes[probe] += unsampled_ns
+        return left
+
+
+def cpu_times(
+    groups: Sequence[ThreadGroup],
+    cpu_ns: Sequence[float],
+    sums: Sequence[tuple[int, Site, int, float]],
+    stacks: StackIndex,
+) -> Iterator[tuple[int, Entry, float]]:
+    """The scheduler gives each group's CPU time; its samples only split that.
+
+    `sums` are those of `Samples.sums_by_site`. Each result starts with its group's position.
+    """
+    sampled: dict[int, float] = defaultdict(float)
+    for at, _, _, weight in sums:
+        sampled[at] += weight
+    uses_mpi = {
+        at
+        for at, site in set(map(itemgetter(0, 1), sums))
+        if groups[at].is_workload and frames.is_mpi_progress("", site[-1])
+    }
+    for at, site, stack, weight in sums:
+        bucket, path = _classify(site, stack, stacks, at in uses_mpi)
+        yield at, (bucket, (groups[at].name, *path)), cpu_ns[at] * weight / sampled[at]
+    for at, (group, ns) in enumerate(zip(groups, cpu_ns, strict=True)):
+        if ns and at not in sampled:
+            bucket = frames.USER if group.is_workload else frames.KERNEL
+            yield at, (bucket, (group.name, frames.UNKNOWN)), ns
+
+
+def _classify(site: Site, stack: int, stacks: StackIndex, uses_mpi: bool) -> Entry:
+    syscall, place, function, library = site
+    if place == "user":
+        if uses_mpi and frames.is_mpi_progress(function, library):
+            return frames.WAIT, (frames.MPI_FRAME,)
+        name = frames.plain_name(function) or (f"[{library}]" if library else frames.UNKNOWN)
+        return frames.USER, (frames.USER_FRAME, name.replace("[[", "[").replace("]]", "]"))
+    entry: Entry = frames.ENTRY_EXIT, (frames.ENTRY_FRAME,)
+    bucket, path = stacks.sampled(syscall, stack) if place == "kernel" else entry
+    if uses_mpi and syscall == "sched_yield" and bucket not in frames.PROBES:
+        return frames.WAIT, (frames.MPI_FRAME,)
+    return bucket, (syscall, *path) if syscall else path
+
+
+def mean_entries(accounts: Sequence[Account]) -> dict[Entry, float]:
+    means: dict[Entry, float] = defaultdict(float)
+    for account in accounts:
+        for entry, ns in account.entries.items():
+            means[entry] += ns / len(accounts)
+    return means

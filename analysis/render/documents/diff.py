@@ -1,0 +1,282 @@
+"""The documents of `kptiprof diff`."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+from kptiprof.analysis.render.documents.declared import (
+    At,
+    Declared,
+    Document,
+    Range95,
+    Real,
+    Tested,
+)
+from kptiprof.analysis.render.documents.ledger import CountDoc, PhaseDoc, phase_doc
+from kptiprof.analysis.render.documents.parts import (
+    DeltaDoc,
+    NamedDoc,
+    SideDoc,
+    StateChangeDoc,
+    ThroughputDoc,
+    VerdictDoc,
+    side_fields,
+    verdict_doc,
+)
+from kptiprof.analysis.render.prose.caveats import comparison_notes, unmeasured_thunks
+from kptiprof.analysis.render.prose.probes import silence_warning
+from kptiprof.analysis.render.prose.results import (
+    means_notes,
+    profile_comparison_notes,
+    study_notes,
+)
+from kptiprof.analysis.results.application import ApplicationCost
+from kptiprof.analysis.results.comparison import Comparison
+from kptiprof.analysis.results.means import MeansComparison
+from kptiprof.analysis.results.profiles import ProfileComparison
+from kptiprof.analysis.results.study import Study
+from kptiprof.analysis.runs.throughput import timing_runs
+from kptiprof.analysis.runs.trials import by_boot
+from kptiprof.analysis.stats.delta import interval
+from kptiprof.analysis.stats.gate import Gate
+from kptiprof.analysis.verdict.model import Verdict
+
+
+class EventDoc(DeltaDoc):
+    event: str
+    mode: str
+
+
+class CrossingFitDoc(Declared):
+    points: int
+    ns_per_crossing: Annotated[float, At("slope.extra")]
+    ci_ns: Annotated[Range95, At("slope.ci")]
+    intercept_pct: float
+    intercept_ci_pct: Range95
+    r_squared: Real
+    significant: Tested
+
+
+class CostDoc(Declared):
+    name: str
+    io_share_pct: float
+    longer_pct: Annotated[float, At("longer_pct.extra")]
+    longer_ci_pct: Range95
+    significant: Annotated[Tested, At("longer_pct.significant")]
+    node_hours: Real
+    extra_node_hours: Annotated[Real, At("extra_node_hours.extra")]
+    extra_node_hours_ci: Range95
+
+
+class BreachDoc(Declared):
+    name: str
+    change_pct: Real
+    significant: Annotated[Tested, At("change.significant")]
+    direction_known: bool
+    runs_needed: Annotated[int | None, At("change.runs_needed")]
+
+
+class GateDoc(Declared):
+    limit_pct: float
+    passed: bool
+    figures: int
+    failures: list[BreachDoc]
+    within_noise: list[BreachDoc]
+    missing: list[str]
+
+
+class SidesDoc(Declared):
+    verdict: VerdictDoc
+    base: SideDoc
+    new: SideDoc
+    state_changes: list[StateChangeDoc]
+    crossing_fit: CrossingFitDoc | None
+    notes: list[str]
+
+
+class ComparisonDoc(SidesDoc):
+    tested_across: Literal["boots", "runs"]
+    event_counts: list[EventDoc] | None
+    unmeasured_thunks: list[str]
+
+
+class DiffDocument(ComparisonDoc, Document):
+    """kptiprof diff, of two recordings"""
+
+    throughput: list[ThroughputDoc]
+    phases: list[PhaseDoc]
+    application: list[CostDoc]
+    gate: GateDoc | None
+
+
+class ConfigurationDoc(ComparisonDoc):
+    name: str
+    tool: str | None
+    parameters: dict[str, float | str]
+
+
+class StudyFigureDoc(ThroughputDoc):
+    configuration: str
+
+
+class StudyPhaseDoc(PhaseDoc):
+    configuration: str
+
+
+class StudyDocument(SidesDoc, Document):
+    """kptiprof diff, of folders with several configurations"""
+
+    configurations: list[ConfigurationDoc]
+    throughput: list[StudyFigureDoc]
+    phases: list[StudyPhaseDoc]
+    application: list[CostDoc]
+    gate: GateDoc | None
+
+
+class ProfilePathDoc(DeltaDoc):
+    frames: list[str]
+    bucket: str
+
+
+class ProfileLedgerDoc(Declared):
+    event: str | None
+    unit: str
+    total: DeltaDoc
+    buckets: list[CountDoc]
+    paths: list[ProfilePathDoc]
+
+
+class ProfileDiffDocument(Document):
+    """kptiprof diff, of imported profiles"""
+
+    verdict: VerdictDoc
+    base: Annotated[NamedDoc, At("base.side")]
+    new: Annotated[NamedDoc, At("new.side")]
+    throughput: None
+    state_changes: list[StateChangeDoc]
+    profile: ProfileLedgerDoc
+    phases: None
+    notes: list[str]
+
+
+class MeanDoc(Declared):
+    name: str
+    unit: Annotated[str, At("row.unit")]
+    base: Annotated[float, At("change.base")]
+    new: Annotated[float, At("change.new")]
+    change_pct: Real
+    ci_pct: Range95
+    significant: Annotated[Tested, At("change.significant")]
+    verdict: Literal["worse", "better", "different", "within noise", "cannot tell"]
+    higher_is_better: Annotated[bool | None, At("row.higher_is_better")]
+    change_pct_of_before: Annotated[Real, At("change.change_pct")]
+    change_pct_of_average: Annotated[Real, At("change.change_pct_of_average")]
+    p_welch: Annotated[Real, At("change.p_welch")]
+    base_runs: Annotated[int, At("change.base_runs")]
+    new_runs: Annotated[int, At("change.new_runs")]
+    runs_needed: Annotated[int | None, At("change.runs_needed")]
+    labels: Annotated[dict[str, str], At("row.labels")]
+    line: Annotated[int, At("row.line")]
+
+
+class MeansDocument(Document):
+    """kptiprof diff --summary"""
+
+    relative_to: Literal["average", "before"]
+    throughput: Annotated[list[MeanDoc], At("rows")]
+    state_changes: list[StateChangeDoc]
+    phases: list[PhaseDoc]
+    notes: list[str]
+    gate: GateDoc | None
+
+
+def _cost_doc(cost: ApplicationCost) -> CostDoc:
+    """An interval that reaches a loss of all the throughput has no upper end."""
+    longer, hours = (e.ci and interval(*e.ci) for e in (cost.longer_pct, cost.extra_node_hours))
+    return CostDoc.of(cost, longer_ci_pct=longer, extra_node_hours_ci=hours)
+
+
+def _shared(
+    result: Comparison | Study, costs: Sequence[ApplicationCost], gate: Gate | None
+) -> dict[str, Any]:
+    fit = result.crossing_fit
+    return {
+        "verdict": verdict_doc(result.verdict),
+        "base": side_fields(result.base),
+        "new": side_fields(result.new),
+        "crossing_fit": fit
+        and CrossingFitDoc.of(fit, significant=fit.slope.significant if fit.is_tested else None),
+        "application": list(map(_cost_doc, costs)),
+        "gate": gate,
+    }
+
+
+def diff_document(
+    comparison: Comparison, costs: Sequence[ApplicationCost] = (), gate: Gate | None = None
+) -> DiffDocument:
+    sides = comparison.base, comparison.new
+    return DiffDocument.of(
+        comparison,
+        **_shared(comparison, costs, gate),
+        tested_across="boots" if by_boot(*timing_runs(*sides)) else "runs",
+        phases=list(map(phase_doc, comparison.phases)),
+        event_counts=comparison.events.rows or None,
+        unmeasured_thunks=unmeasured_thunks(*sides),
+        notes=with_warning(comparison.verdict, comparison_notes(comparison)),
+    )
+
+
+def study_document(
+    study: Study, costs: Sequence[ApplicationCost] = (), gate: Gate | None = None
+) -> StudyDocument:
+    parts = {name: diff_document(each) for name, each in study.comparisons.items()}
+
+    def from_all(
+        kind: type[Declared], rows: Callable[[DiffDocument], Sequence[Declared]]
+    ) -> object:
+        return [kind.copy(row, configuration=name) for name, e in parts.items() for row in rows(e)]
+
+    return StudyDocument.of(
+        study,
+        **_shared(study, costs, gate),
+        configurations=[
+            ConfigurationDoc.copy(
+                parts[e.name], name=e.name, tool=e.tool or None, parameters=e.settings
+            )
+            for e in study.configurations
+            if e.name in parts
+        ],
+        throughput=from_all(StudyFigureDoc, attrgetter("throughput")),
+        phases=from_all(StudyPhaseDoc, attrgetter("phases")),
+        notes=with_warning(study.verdict, study_notes(study)),
+    )
+
+
+def with_warning(verdict: Verdict, notes: list[str]) -> list[str]:
+    """A program that reads only the notes must hear of a silent probe too."""
+    return [*filter(None, [silence_warning(verdict.silent)]), *notes]
+
+
+def profile_diff_document(result: ProfileComparison) -> ProfileDiffDocument:
+    sampling, ledger = result.base.sampling, result.ledger
+    return ProfileDiffDocument.of(
+        result,
+        verdict=verdict_doc(result.verdict),
+        profile=ProfileLedgerDoc.of(
+            ledger, event=sampling.event or None, unit=sampling.unit, total=ledger
+        ),
+        throughput=None,
+        phases=None,
+        notes=profile_comparison_notes(result),
+    )
+
+
+def means_document(comparison: MeansComparison, gate: Gate | None) -> MeansDocument:
+    return MeansDocument.of(
+        comparison,
+        relative_to="average" if comparison.of_average else "before",
+        state_changes=[],
+        phases=[],
+        notes=means_notes(comparison),
+        gate=gate,
+    )

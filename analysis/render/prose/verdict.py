@@ -1,0 +1,170 @@
+"""The verdict in words: one short sentence, then what it rests on."""
+
+from kptiprof.analysis.cluster import names
+from kptiprof.analysis.cluster.compare import RpcDelta
+from kptiprof.analysis.ledger.events import CounterClue
+from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
+from kptiprof.analysis.render.blocks import Block, Paragraph
+from kptiprof.analysis.render.prose.cause import cause_clause, cause_sentences, changed_names
+from kptiprof.analysis.render.prose.nodes import straggler_sentence
+from kptiprof.analysis.render.prose.places import location_sentences, tier_sentence
+from kptiprof.analysis.render.prose.probes import silence_warning
+from kptiprof.analysis.runs.throughput import Throughput
+from kptiprof.analysis.state.names import brief
+from kptiprof.analysis.stats.delta import Delta, Interval
+from kptiprof.analysis.text import (
+    capitalised,
+    counted,
+    duration,
+    first_few,
+    listed,
+    number,
+    percent,
+    percent_interval,
+)
+from kptiprof.analysis.verdict.model import Answer, HiddenCpu, Tally, Verdict
+
+_MOST_FIGURES = 2
+
+
+def verdict_text(verdict: Verdict) -> str:
+    return " ".join(
+        filter(None, [silence_warning(verdict.silent), headline(verdict), *details(verdict)])
+    )
+
+
+def verdict_blocks(verdict: Verdict) -> list[Block]:
+    return [
+        Paragraph(silence_warning(verdict.silent), "red"),
+        Paragraph(headline(verdict), "bold"),
+        *map(Paragraph, details(verdict)),
+    ]
+
+
+def headline(verdict: Verdict) -> str:
+    match verdict.answer:
+        case Answer.CHANGED:
+            figure = verdict.figures[0]
+            scope = f"in {verdict.tally.lead}, " if verdict.tally else ""
+            scope = scope or "in one run a side, " * (figure.significant is None)
+            return f"{capitalised(scope + movement(figure))}{cause_clause(verdict)}."
+        case Answer.UNCHANGED:
+            changed = changed_names(verdict.changes)
+            return f"No measurable difference{f' from {changed}' * bool(changed)}."
+        case Answer.TOO_FEW_RUNS:
+            return "There are too few runs to show a difference."
+        case Answer.TOO_NOISY:
+            return "The runs vary too much to show a difference yet."
+        case Answer.OTHER_WORK:
+            return "The runs took as long, but did not do the same work."
+        case Answer.NO_THROUGHPUT:
+            return "No command was recorded, so there is no throughput to compare."
+        case Answer.NO_KERNEL_FRAMES:
+            return "Only one side has kernel frames, so the totals do not compare."
+
+
+def details(verdict: Verdict) -> list[str]:
+    """A paragraph each."""
+    sign = -1 if verdict.figures and verdict.figures[0].loss_pct < 0 else 1
+    missing = brief(",".join(verdict.missing_nodes))
+    paragraphs = [
+        _figures(verdict),
+        verdict.tally and _tally(verdict.tally),
+        verdict.location and location_sentences(verdict.location, sign),
+        verdict.in_tier and tier_sentence(verdict.in_tier, sign),
+        *map(straggler_sentence, verdict.stragglers),
+        verdict.cause and cause_sentences(verdict.cause, verdict.changes),
+        verdict.counter_clue and _counter_clue(verdict.counter_clue),
+        verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
+        missing and f"Data from {missing} is missing; see the notes.",
+    ]
+    return [text for text in paragraphs if text]
+
+
+def _name(row: Throughput) -> str:
+    name = "I/O" if row.name == "io" else row.name
+    return f"{name} throughput" if row.unit in ("B/s", "ops/s") else name
+
+
+def movement(row: Throughput) -> str:
+    size = percent(abs(row.loss_pct), signed=False)
+    return f"{_name(row)} {'rose' if row.extra > 0 else 'fell'} {size}"
+
+
+def _unsigned(ends: Interval) -> str:
+    return " to ".join(percent(end, signed=False) for end in sorted(map(abs, ends)))
+
+
+def _figures(verdict: Verdict) -> str:
+    if verdict.syscalls:
+        return _other_work(verdict.syscalls)
+    if not verdict.figures:
+        return _handling(verdict.handled)
+    first, *others = verdict.figures
+    if verdict.answer is not Answer.CHANGED:
+        scope = f"In {verdict.tally.lead}, " if verdict.tally else ""
+        doubt = ", which may be noise" * (first.significant is None)
+        ends = f" (95% interval {percent_interval(first.ci_pct)})" if first.ci_pct else doubt
+        return capitalised(
+            f"{scope}{_name(first)} changed by {percent(first.change_pct or 0)}{ends}."
+        )
+    sentences = [f"The 95% interval is {_unsigned(first.ci_pct)}."] if first.ci_pct else []
+    rest = [movement(row) + (f" ({_unsigned(row.ci_pct)})" if row.ci_pct else "") for row in others]
+    if rest:
+        sentences.append(
+            f"{capitalised(listed(first_few(rest, _MOST_FIGURES - 1, '{} more changed')))}."
+        )
+    return " ".join(sentences)
+
+
+def _tally(tally: Tally) -> str:
+    scope = (
+        f"{counted(tally.figures, 'figure')} in {counted(tally.configurations, 'configuration')}"
+    )
+    text = f"Of {scope}, {tally.worse} got worse and {tally.better} better"
+    text += ", once chance is allowed for" * tally.by_chance
+    return f"{text}." + f" {tally.untested} had too few runs for a test." * bool(tally.untested)
+
+
+def _other_work(calls: Delta) -> str:
+    change = percent(100 * abs(calls.extra) / (calls.base or 1), signed=False)
+    return (
+        f"They made {change} {'more' if calls.extra > 0 else 'fewer'} syscalls, as when a "
+        "time-limited command does more or less work. Give its figure with --metric, and its work "
+        "with --metric NAME:work=."
+    )
+
+
+def _handling(rpcs: list[RpcDelta]) -> str:
+    def moved_ns(rpc: RpcDelta) -> float:
+        return abs(rpc.per_rpc["handling"].beyond_noise()) * rpc.per_unit.new
+
+    rpc = max(rpcs, key=moved_ns, default=None)
+    if rpc is None or not moved_ns(rpc):
+        return "No RPC's handling changed measurably." * any(
+            r.per_rpc["handling"].size for r in rpcs
+        )
+    change = rpc.per_rpc["handling"]
+    return (
+        f"The largest change in handling is {duration(change.extra, signed=True)} for each "
+        f"{rpc.name} RPC on the {names.tier_title(rpc.tier)}"
+        f"{', which may be noise' * (not change.significant)}."
+    )
+
+
+def _counter_clue(clue: CounterClue) -> str:
+    if not clue.misses:
+        return "The cycle count did not change, which points to a lower clock or stolen time."
+    found = [f"{name} ({number(more)} more per {clue.unit})" for name, more in clue.misses.items()]
+    return f"Hardware counters point to {listed(found)}."
+
+
+def _hidden_cpu(hidden: HiddenCpu) -> str:
+    cpu = hidden.ledger.cpu_ns or Delta()
+    is_noise = abs(cpu.beyond_noise()) < SMALLEST_FINDING * cpu.base
+    return (
+        f"{'Over the whole run, the' if hidden.is_one_of_several else 'The'} workload waits for "
+        f"{hidden.waiting_share:.0%} of its time, which hides CPU cost. CPU time per "
+        f"{hidden.ledger.unit} went from {duration(cpu.base)} to {duration(cpu.new)}"
+        f"{', which is within noise' * is_noise}."
+    )

@@ -1,0 +1,140 @@
+"""Finds the one or two places in a ledger that took most of the change."""
+
+import math
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
+from kptiprof.analysis.ledger.paths import PathDelta
+from kptiprof.analysis.runs.spans import WHOLE_RUN
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.state.mechanisms import DIFFUSE
+
+MOST = 0.6
+_NEARLY_ALL_EVEN = 0.8
+_SECOND_PLACE = 0.25
+_OVERSTATED = 1.1
+# A profile's bucket is a finding when its share of the change passes its own share by this.
+_BEYOND_EVEN = 0.15
+
+
+class Doubt(Enum):
+    ONLY_LAUNCHER = auto()
+    NOT_IN_WALL_TIME = auto()
+    ALL_NOISE = auto()
+    UNEXPLAINED = auto()  # the traced runs do not match the plain ones
+    LIKE_THE_REST = auto()  # a profile's bucket grew only in step with the others
+    NO_ADDRESSES = auto()  # a profile may show the way out of the kernel as user code
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str  # a bucket, or "diffuse"
+    ns: float
+    share: float = 0.0
+    # At most one of these tells more of a bucket.
+    more_syscalls_pct: float | None = None
+    ns_per_syscall: float | None = None
+    path: PathDelta | None = None
+
+
+@dataclass(frozen=True)
+class Location:
+    ledger: Ledger
+    places: list[Place] = field(default_factory=list)
+    doubt: Doubt | None = None
+    of_cpu_time: bool = False  # the threads take turns, so the shares leave out their waiting
+    is_overstated: bool = False  # the places come to more than was measured
+    stands_in_for: str | None = None  # a phase that has no ledger of its own
+
+    @property
+    def established(self) -> list[str]:
+        return [] if self.doubt else [place.name for place in self.places]
+
+
+def locate(ledger: Ledger, sign: int) -> Location:
+    """`sign` is 1 for time that was lost, and -1 for time saved."""
+    if ledger.only_launchers:
+        return Location(ledger, doubt=Doubt.ONLY_LAUNCHER)
+    if ledger.toward(sign) <= 0 or (ledger.name == WHOLE_RUN and ledger.significant is False):
+        return Location(ledger, doubt=Doubt.NOT_IN_WALL_TIME)
+    buckets, whole_ns = ledger.buckets, abs(ledger.extra)
+    if of_cpu_time := _waiting_follows_cpu(ledger, sign):
+        buckets = [bucket for bucket in buckets if bucket.name in frames.ON_CPU]
+        whole_ns = sum(max(bucket.toward(sign), 0.0) for bucket in buckets)
+    places = _places(ledger, buckets, sign)
+    if not places:
+        return Location(ledger, doubt=Doubt.ALL_NOISE)
+    found_ns = sum(place.ns for place in places)
+    places = [replace(place, share=place.ns / max(whole_ns, found_ns)) for place in places]
+    return Location(
+        ledger,
+        places[:1] + [place for place in places[1:2] if place.share >= _SECOND_PLACE],
+        Doubt.UNEXPLAINED if _is_unexplained(ledger) else None,
+        of_cpu_time,
+        is_overstated=found_ns > _OVERSTATED * whole_ns,
+    )
+
+
+def locate_in_profile(ledger: Ledger, sign: int, sees_exit: bool) -> Location:
+    top = next((each for each in ledger.buckets if each.name in frames.ON_CPU), None)
+    if top is None or top.beyond_noise(sign) <= 0:
+        return Location(ledger, doubt=Doubt.ALL_NOISE)
+    place, doubt = Place(top.name, top.toward(sign), min(top.extra / ledger.extra, 1.0)), None
+    if place.share < top.base / (ledger.base or 1.0) + _BEYOND_EVEN:
+        doubt = Doubt.LIKE_THE_REST
+    elif top.name == frames.USER and not sees_exit:
+        doubt = Doubt.NO_ADDRESSES
+    return Location(ledger, [place], doubt)
+
+
+def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place]:
+    """The leading one first. They do not overlap: an even change leaves a bucket its excess."""
+    found = sorted((b for b in buckets if b.beyond_noise(sign) > 0), key=lambda b: -b.toward(sign))
+    diffuse = ledger.diffuse
+    if not diffuse or diffuse.beyond_noise(sign) <= 0:
+        # Noise in the machine's speed moves the big buckets most, so it must not decide the order.
+        found.sort(key=lambda b: -min(b.toward(sign), (b.extra - b.even_ns) * sign))
+        return [_in_bucket(ledger, bucket, bucket.extra, sign) for bucket in found]
+    leading, even_ns = [], diffuse.extra
+    if found and found[0].name in frames.MITIGATED and _stands_out(found[0]):
+        first = found.pop(0)
+        leading, even_ns = [_in_bucket(ledger, first, first.extra, sign)], even_ns - first.even_ns
+    others = [Place(DIFFUSE, even_ns * sign)]
+    others += [_in_bucket(ledger, b, b.extra - b.even_ns, sign) for b in found if _stands_out(b)]
+    return leading + sorted(others, key=lambda place: -place.ns)
+
+
+def _stands_out(bucket: BucketDelta) -> bool:
+    return bucket.even_ns / bucket.extra < _NEARLY_ALL_EVEN
+
+
+def _in_bucket(ledger: Ledger, bucket: BucketDelta, ns: float, sign: int) -> Place:
+    place = Place(bucket.name, ns * sign)
+    if bucket.name == frames.ENTRY_EXIT and ledger.crossing:
+        counts, each = ledger.counts[0], ledger.crossing.entry_exit_ns
+        more_calls = counts.beyond_noise() / (counts.base or math.inf)
+        if abs(more_calls) > abs(each.extra / (each.base or 1)):
+            return replace(place, more_syscalls_pct=100 * more_calls)
+        return replace(place, ns_per_syscall=abs(each.extra))
+    paths = [path for path in ledger.paths if path.bucket == bucket.name]
+    top = max(paths, key=lambda path: path.beyond_noise(sign), default=None)
+    if top and top.beyond_noise(sign) >= MOST * bucket.toward(sign) and len(top.frames) > 1:
+        return replace(place, path=top)
+    return place
+
+
+def _waiting_follows_cpu(ledger: Ledger, sign: int) -> bool:
+    cpu, peers, traced = ledger.cpu_ns, ledger.peer_wait_ns, ledger.traced
+    if not (cpu and peers and traced and cpu.base) or min(ledger.working_threads or (0,)) < 1.5:
+        return False
+    other_ns = sum(b.extra for b in ledger.buckets if b.name not in frames.ON_CPU) - peers.extra
+    return (
+        peers.toward(sign) > 0.25 * abs(traced.extra) > other_ns * sign
+        and cpu.toward(sign) / cpu.base >= MOST * traced.toward(sign) / traced.base > 0
+    )
+
+
+def _is_unexplained(ledger: Ledger) -> bool:
+    rest = ledger.unexplained
+    return bool(rest and rest.significant and abs(rest.extra) > MOST * abs(ledger.extra))

@@ -1,0 +1,211 @@
+"""Reaches the verdict: how much was lost, where it went, and what took it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from kptiprof.analysis.cluster.nodes import missing_nodes
+from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.cluster.silence import silent_probes
+from kptiprof.analysis.ledger.events import EventDeltas
+from kptiprof.analysis.ledger.ledger import Ledger
+from kptiprof.analysis.ledger.profiles import Weights
+from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.runs.spans import WHOLE_RUN
+from kptiprof.analysis.runs.throughput import WALL_TIME, Throughput
+from kptiprof.analysis.runs.trials import took_turns
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.state.changes import StateChange
+from kptiprof.analysis.state.mechanisms import DIFFUSE
+from kptiprof.analysis.stats.delta import Delta
+from kptiprof.analysis.stats.welch import discoveries
+from kptiprof.analysis.verdict.cause import Evidence, attribute
+from kptiprof.analysis.verdict.model import Answer, HiddenCpu, Tally, Verdict
+from kptiprof.analysis.verdict.places import MOST, locate, locate_in_profile
+from kptiprof.analysis.verdict.tiers import explaining_tier
+
+# With one run a side, a smaller change than this is as likely to be noise.
+_PROVISIONAL_PCT = 5.0
+# A change this large that is still within noise says more about the noise than about the states.
+_LARGE_PCT = 20.0
+# Between identical recordings on a shared machine, one bucket alone can change 1.3 times.
+_DRIFT_FACTOR = 1.5
+_OTHER_WORK, _FEW_CALLS = 0.05, 1000
+_EVEN_SLOWDOWN = 1.03
+
+
+def reach_verdict(
+    base: Side,
+    new: Side,
+    throughput: list[Throughput],
+    changes: list[StateChange],
+    phases: Sequence[PhaseLedger],
+    events: EventDeltas | None = None,
+) -> Verdict:
+    verdict = replace(
+        judge([row for row in throughput if row.headline], changes),
+        silent={side.name: silent_probes(side.traced) for side in (base, new)},
+        missing_nodes=list(dict.fromkeys(e.nodes for e in missing_nodes(base.runs + new.runs))),
+    )
+    if verdict.answer is Answer.NO_THROUGHPUT:
+        tiers = phases[0].by_tier if phases else None
+        return replace(verdict, handled=tiers.rpcs if tiers else [])
+    has_moved, figure = verdict.answer is Answer.CHANGED, verdict.figures[0]
+    known = [phase for phase in phases if phase.buckets]
+    ledger = next(iter([p for p in known if has_moved and p.name == figure.phase] + known), None)
+    if ledger:
+        verdict = replace(verdict, hidden_cpu=_hidden_cpu(ledger, len(phases) > 1))
+    if not has_moved:
+        is_timed_only = [row.name for row in throughput if row.headline] == [WALL_TIME]
+        calls = _other_work(ledger) if ledger and is_timed_only else None
+        return replace(verdict, answer=Answer.OTHER_WORK, syscalls=calls) if calls else verdict
+    if ledger:
+        verdict = _placed(verdict, ledger, has_phases=len(phases) > 2)
+    diffuse = phases[0].diffuse if phases and verdict.place else None
+    # Counters cover the whole run, so they speak only where that slowed evenly.
+    if events and diffuse and diffuse.beyond_noise() and diffuse.factor >= _EVEN_SLOWDOWN:
+        verdict = replace(verdict, counter_clue=events.explain_slowdown())
+    may_drift = _like_drift(verdict) and not took_turns(base.usable, new.usable)
+    return _with_cause(verdict, base, new, verdict.provisional, may_drift)
+
+
+def reach_profile_verdict(
+    base: Weights, new: Weights, ledger: Ledger, changes: list[StateChange]
+) -> Verdict:
+    if base.sees_kernel != new.sees_kernel:
+        return Verdict(answer=Answer.NO_KERNEL_FRAMES, provisional=True)
+    total = Throughput(
+        base=ledger.base,
+        new=ledger.new,
+        extra=ledger.extra,
+        ci=ledger.ci,
+        base_runs=len(base.runs),
+        new_runs=len(new.runs),
+        change_pct=100 * ledger.extra / ledger.base if ledger.base else None,
+        name="the total",
+        unit=base.sampling.unit,
+        higher_is_better=False,
+    )
+    verdict = judge([total], changes)
+    if verdict.answer is not Answer.CHANGED:
+        return verdict
+    location = locate_in_profile(ledger, ledger.sign, base.sees_exit and new.sees_exit)
+    # Nothing shows that both profiles cover the same work, so the cause is never certain.
+    return _with_cause(replace(verdict, location=location), base.side, new.side, is_unsure=True)
+
+
+def reach_joint_verdict(
+    figures: Sequence[tuple[str, Throughput]], verdicts: Mapping[str, Verdict]
+) -> Verdict:
+    """Over several configurations, whose names come with the `figures`.
+
+    Among many figures some move by chance, so they are held to a false-discovery rate.
+    """
+    tested = [each for each in figures if each[1].p_welch is not None]
+    stands = discoveries([row.p_welch or 0.0 for _, row in tested])
+    found = [each for each, is_real in zip(tested, stands, strict=True) if is_real]
+    worse = [each for each in found if each[1].loss_pct > 0]
+    lead, figure = max(figures, key=lambda each: each[1].loss_pct)
+    answer = Answer.UNCHANGED if tested else Answer.TOO_FEW_RUNS
+    verdict = Verdict(answer=answer, provisional=not tested, figures=[figure])
+    if found:
+        lead = max(worse or found, key=lambda each: abs(each[1].loss_pct))[0]
+        verdict = verdicts[lead]
+    tally = Tally(
+        figures=len(figures),
+        configurations=len(verdicts),
+        worse=len(worse),
+        better=len(found) - len(worse),
+        untested=len(figures) - len(tested),
+        by_chance=not found and any(row.significant for _, row in tested),
+        lead=lead,
+    )
+    silent = {name: own for each in verdicts.values() for name, own in each.silent.items() if own}
+    return replace(verdict, tally=tally, silent=silent)
+
+
+def judge(figures: list[Throughput], changes: list[StateChange]) -> Verdict:
+    """Whether anything changed, by the benchmark's own figures."""
+    provisional = all(row.significant is None for row in figures)
+    moved = sorted(filter(_has_moved, figures), key=lambda row: -row.loss_pct)
+    nearest = sorted(figures, key=lambda row: -abs(row.loss_pct))[:1]
+    if moved:
+        answer, moved = Answer.CHANGED, moved[:: -1 if moved[0].loss_pct < 0 else 1]
+    elif not figures:
+        answer = Answer.NO_THROUGHPUT
+    elif nearest[0].significant is None:
+        answer = Answer.TOO_FEW_RUNS
+    else:
+        answer = Answer.TOO_NOISY if abs(nearest[0].loss_pct) >= _LARGE_PCT else Answer.UNCHANGED
+    return Verdict(
+        answer=answer, provisional=provisional, figures=moved or nearest, changes=changes
+    )
+
+
+def _has_moved(row: Throughput) -> bool:
+    if row.significant is None:
+        return abs(row.loss_pct) >= _PROVISIONAL_PCT
+    return row.significant
+
+
+def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
+    figure = verdict.figures[0]
+    sign = 1 if figure.loss_pct > 0 else -1
+    location = locate(ledger, sign)
+    if location.established and has_phases and figure.phase not in (None, ledger.name):
+        location = replace(location, stands_in_for=figure.phase)
+    tiers = ledger.by_tier if location.established else None
+    slower, faster = (ledger.new_spread, ledger.base_spread)[::sign]
+    known = {node.name for spread in faster for node in spread.stragglers}
+    return replace(
+        verdict,
+        provisional=verdict.provisional or ledger.provisional,
+        location=location,
+        in_tier=explaining_tier(tiers, sign) if tiers else None,
+        stragglers=[
+            replace(spread, nodes=late)
+            for spread in slower
+            if (late := [node for node in spread.stragglers if node.name not in known])
+        ],
+    )
+
+
+def _with_cause(
+    verdict: Verdict, base: Side, new: Side, is_unsure: bool, may_be_drift: bool = False
+) -> Verdict:
+    seen = Evidence(
+        new_is_slower=verdict.figures[0].loss_pct > 0,
+        places=verdict.location.established if verdict.location else [],
+        tier=verdict.tier,
+        stragglers={node.name for spread in verdict.stragglers for node in spread.nodes},
+        provisional=is_unsure,
+        may_be_drift=may_be_drift,
+    )
+    return replace(verdict, cause=attribute(base, new, verdict.changes, seen))
+
+
+def _like_drift(verdict: Verdict) -> bool:
+    if not (verdict.location and verdict.place):
+        return False
+    if verdict.place == DIFFUSE:
+        return True
+    bucket = verdict.location.ledger.bucket(verdict.place)
+    return bucket.size < _DRIFT_FACTOR * min(bucket.base, bucket.new)
+
+
+def _other_work(ledger: Ledger) -> Delta | None:
+    """An unknown command that runs for a fixed time keeps its wall time, and loses work."""
+    calls = next(iter(ledger.counts), None)
+    if calls and abs(calls.beyond_noise()) >= max(_OTHER_WORK * calls.base, _FEW_CALLS):
+        return calls
+    return None
+
+
+def _hidden_cpu(ledger: Ledger, has_phases: bool) -> HiddenCpu | None:
+    cpu, peers, traced = ledger.cpu_ns, ledger.peer_wait_ns, ledger.traced
+    if not (cpu and peers and traced and cpu.base) or ledger.only_launchers:
+        return None
+    waits_ns = sum(bucket.base for bucket in ledger.buckets if bucket.name not in frames.ON_CPU)
+    if (share := (waits_ns - peers.base) / traced.base) < MOST:
+        return None
+    is_one = has_phases and ledger.name == WHOLE_RUN
+    return HiddenCpu(ledger=ledger, waiting_share=share, is_one_of_several=is_one)

@@ -1,0 +1,63 @@
+"""Hardware counters in simulated recordings. Nothing here was measured."""
+
+import pyarrow as pa
+import pytest
+
+from kptiprof.analysis.render.documents.diff import diff_document
+from kptiprof.analysis.render.documents.report import report_document
+from kptiprof.analysis.render.prose.verdict import verdict_text
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.results.overview import survey
+from kptiprof.tracer.recording.tables import SCHEMAS
+from tests.simulation import OPS, READ_LOOP, Thread, simulate
+
+BASE = {"cycles": 3000, "instructions": 2000, "branch-misses": 5, "dTLB-load-misses": 1}
+
+
+def side(seed, factor=1.0, share=1.0, **per_op):
+    """Every counter has the PMU for `share` of the time."""
+    slowed = Thread(cpu={place: ns * factor for place, ns in READ_LOOP.items()})
+    made = simulate(slowed, seed=seed)
+    counts = BASE | {name.replace("_", "-"): count for name, count in per_op.items()}
+    half, times = OPS * share / 2, (10**9, int(10**9 * share))
+    rows = [
+        (record.index, 0, event, mode, int(count * (1 + record.index / 1e3) * half), *times)
+        for record in made.traced
+        for event, count in counts.items()
+        for mode in ("user", "kernel")
+    ]
+    table = pa.table(list(map(list, zip(*rows, strict=True))), SCHEMAS["event_counts"])
+    made.recordings[0].tables["event_counts"] = table
+    return made
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"cycles": 3900, "dTLB_load_misses": 21}, "point to TLB refills (20.1 more per op)."),
+        ({"cycles": 3900, "branch_misses": 45}, "point to mispredicted branches"),
+        ({}, "a lower clock"),
+    ],
+)
+def test_counters_name_an_even_slowdown(changes, words):
+    verdict = compare(side(1), side(2, 1.3, share=0.25, **changes)).verdict
+    assert verdict.place == "diffuse"
+    assert words in verdict_text(verdict)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"cycles": 3900, "dTLB_load_misses": 1.5},  # too few to have taken the cycles
+        {"cycles": 3900, "instructions": 2600, "branch_misses": 6.5},  # more work
+    ],
+)
+def test_misses_that_cannot_explain_it_are_not_named(changes):
+    assert "counters" not in verdict_text(compare(side(1), side(2, 1.3, **changes)).verdict)
+
+
+def test_counts_are_scaled_for_their_turns_and_never_made_up():
+    (cycles, *_) = survey(side(1, share=0.25)).event_counts
+    assert (cycles.count, cycles.coverage) == (pytest.approx(1500, rel=0.01), 0.25)
+    assert vars(report_document(survey(side(1, share=0))))["event_counts"] is None
+    assert vars(diff_document(compare(side(1), simulate(seed=2))))["event_counts"] is None
