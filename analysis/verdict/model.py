@@ -77,7 +77,7 @@ class Verdict:
     @property
     def phase(self) -> str | None:
         """The one that `place` refers to."""
-        return self.location.ledger.name if self.location else None
+        return self.location.ledger.name if self.location and self.location.ledger.matrix else None
 
     @property
     def place(self) -> str | None:

@@ -316,13 +316,13 @@ def trend_tables(document: DatesDocument | ScaleDocument) -> list[ExportTable]:
     if isinstance(document, ScaleDocument):
         loss = "nodes base_runs new_runs base new loss_pct loss_ci_pct_low loss_ci_pct_high"
         return [
-            _table(
+            *_if_any(
                 "Loss by node count", f"{subject} {loss} significant", _within(series, "points")
             ),
-            _table(
+            *_if_any(
                 "Growth of the loss",
                 f"{subject} loss_points ci_points_low ci_points_high significant",
-                (each | each["growth"] for each in series if each["growth"]),
+                [each | each["growth"] for each in series if each["growth"]],
             ),
         ]
     shifts = [
@@ -341,7 +341,7 @@ def trend_tables(document: DatesDocument | ScaleDocument) -> list[ExportTable]:
     shift = "kind previous_date date file before after change_pct ci_pct_low ci_pct_high"
     run = "date dated_by file runs value fitted in_control outlier"
     return [
-        _table("Steps and drifts", f"{subject} {shift} worse state_changes", shifts),
-        _table("State changes", f"{subject} date changed base new", events),
-        _table("Runs", f"{subject} {run}", _within(series, "points")),
+        *_if_any("Steps and drifts", f"{subject} {shift} worse state_changes", shifts),
+        *_if_any("State changes", f"{subject} date changed base new", events),
+        *_if_any("Runs", f"{subject} {run}", _within(series, "points")),
     ]

@@ -111,7 +111,7 @@ def test_without_the_server_the_split_is_unavailable_and_not_zero():
     wait = extras(ledger.by_tier.wait)
     assert all(math.isnan(wait[each]) for each in ("network", "server-queue", "server-handling"))
     assert wait["unsplit"] == pytest.approx(2000, rel=0.01)
-    assert ledger.by_tier.rpcs[0].per_rpc["handling"].extra is None
+    assert math.isnan(ledger.by_tier.rpcs[0].per_rpc["handling"].extra)
     assert "cannot all be split" in split_notes(ledger.by_tier.doubts)[0]
 
 
