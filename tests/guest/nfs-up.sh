@@ -24,7 +24,9 @@ serve() {
 mount_export() {
     modprobe nfsv4
     mkdir -p /mnt/nfs
-    mount -i -t nfs4 -o "vers=4.2,addr=$1,clientaddr=$2,sec=sys" "$1:/" /mnt/nfs
+    local options=addr=$1,clientaddr=$2,sec=sys
+    mount -i -t nfs4 -o "vers=4.2,$options" "$1:/" /mnt/nfs ||
+        mount -i -t nfs4 -o "vers=4.0,$options" "$1:/" /mnt/nfs
 }
 
 case ${1-} in

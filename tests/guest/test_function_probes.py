@@ -1,5 +1,6 @@
 """Function probes and RPC matching, live, on the kernel's NFS client and server."""
 
+import math
 import os
 import subprocess
 import sys
@@ -106,9 +107,9 @@ def test_the_pack_is_detected_and_its_counts_equal_the_servers_own(made):
     (check,) = overview.counter_checks
     assert (check.function, check.agrees) == ("nfsd_dispatch", True)
     assert check.counted >= CROWD
-    helpers = {row["name"]: row for row in overview.phases[0].by_tier.helpers}
-    assert helpers["NFS service"]["tier"] == "server"
-    assert helpers["NFS service"]["cpu_ns"] > 0
+    helpers = {row.name: row for row in overview.phases[0].by_tier.helpers}
+    assert helpers["NFS service"].tier == "server"
+    assert helpers["NFS service"].cpu_ns > 0
 
 
 def test_each_sampled_rpc_is_found_on_the_server_by_its_xid(made):
@@ -129,7 +130,7 @@ def test_a_slow_network_is_charged_to_the_network(made):
     assert abs(rpc.per_rpc["handling"].extra) < 30e6
     assert any(path.frames == ("nfsd_dispatch", "nfsd_create") for path in rpc.paths)
     wait = {part.name: part.extra for part in tiers.wait}
-    assert wait.pop("server-queue") is None
+    assert math.isnan(wait.pop("server-queue"))
     assert sum(wait.values()) == pytest.approx(comparison.phases[0].bucket("wait").extra)
 
 

@@ -57,6 +57,14 @@ def test_stacks_go_on_past_a_return_probe(made, name):
     assert whole >= 0.95 * sum(n for _, n in inside) > 0
 
 
+@pytest.mark.parametrize("name", ["three", "best"])
+def test_a_probed_function_appears_once_and_its_trampoline_has_a_name(made, name):
+    stacks = [stack for stack, _ in sampled_stacks(made / name) if set(stack) & set(PROBED)]
+    assert stacks
+    assert not [stack for stack in stacks if max(map(stack.count, PROBED)) > 1]
+    assert not [stack for stack in stacks if frames.UNKNOWN in stack[1:-1]]
+
+
 def test_hardened_probes_are_named_though_kallsyms_hides_them(made):
     assert (made / "named-programs").read_text() == "0\n"
     callees = [

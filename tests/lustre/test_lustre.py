@@ -93,7 +93,7 @@ def test_workloads_fire_the_right_roles(made):
     assert roles_calling(mdtest, "mdt_reint_open") == {"MDS service"}
     assert roles_calling(ior, "tgt_brw_write") == {"OSS service"}
     assert "ptlrpcd" in roles_calling(ior, "ptl_send_rpc")
-    assert "LND schedulers" in {row["name"] for row in ior.phases[0].by_tier.helpers}
+    assert "LND schedulers" in {row.name for row in ior.phases[0].by_tier.helpers}
     assert mdtest.phases[0].by_tier.after_exit_ns > 0
 
 
@@ -115,7 +115,7 @@ def test_servers_benchmarks_fire_the_right_roles(made):
         assert roles_calling(survey_run, function) == {"workload"}
     assert roles_calling(selftest, "brw_server_handle") <= {"kworkers", "selftest"}
     assert roles_calling(selftest, "brw_server_handle")
-    assert "socklnd" in {row["name"] for row in selftest.phases[0].by_tier.layers}
+    assert "socklnd" in {row.name for row in selftest.phases[0].by_tier.layers}
 
 
 def test_servers_are_recorded_by_job_with_no_command(made):
@@ -134,7 +134,7 @@ def test_delays_are_charged_to_their_tier_and_rpc(made, tier, rpc_name, function
     charged = next(each for each in ledger.by_tier.tiers if each.name == tier)
     assert comparison.verdict.tier == tier
     assert charged.extra == pytest.approx(true_ns, rel=0.15)
-    assert (rpc.name, rpc.new_per_unit, rpc.paths[0].frames[-1]) == (rpc_name, 4, function)
+    assert (rpc.name, rpc.per_unit.new, rpc.paths[0].frames[-1]) == (rpc_name, 4, function)
     assert rpc.per_rpc["handling"].extra == pytest.approx(true_ns / 4, rel=0.15)
     assert "bash.0" in {job.job for job in ledger.by_tier.new_jobs if not job.is_workload}
 
@@ -142,9 +142,9 @@ def test_delays_are_charged_to_their_tier_and_rpc(made, tier, rpc_name, function
 def test_delays_in_a_bulk_transfer_are_charged_to_the_network(made):
     base, slow = (survey(side(made("delays") / name)) for name in ("base", "network"))
     before, after = (
-        next(rpc for rpc in each.phases[0].by_tier.rpcs if rpc["name"] == "ost_write")
+        next(rpc for rpc in each.phases[0].by_tier.rpcs if rpc.name == "ost_write")
         for each in (base, slow)
     )
     sending_ns = 65536 * 8 * 1e3
-    assert after["network_ns"] - before["network_ns"] > 0.85 * sending_ns
-    assert after["handling_ns"] - before["handling_ns"] < 0.15 * sending_ns
+    assert after.per_rpc["network"] - before.per_rpc["network"] > 0.85 * sending_ns
+    assert after.per_rpc["handling"] - before.per_rpc["handling"] < 0.15 * sending_ns

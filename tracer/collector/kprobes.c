@@ -181,8 +181,7 @@ bool kprobes_are_all_listed(void)
 /* Older kernels, RHEL 8's among them, report success and replace the event's earlier probe. */
 static int add_to_event(size_t number, const char *place)
 {
-    const struct event *event = &tracefs.events[number];
-    int error = define_in(number, event->kind, place);
+    int error = define_in(number, tracefs.events[number].kind, place);
 
     if (error)
         return error;
@@ -190,8 +189,11 @@ static int add_to_event(size_t number, const char *place)
     if (tracefs.sharing_is_proved || (tracefs.sharing_is_proved = kprobes_are_all_listed()))
         return 0;
     tracefs.probes--;
-    if ((error = define_in(number, event->kind, event->first_place)))
-        fail("kprobe", error, event->first_place);
+    /* All of them, in order: the latest probe at a place runs first, and an entry probe must see
+     * the caller before the return probe hides it. */
+    for (size_t i = 0; i < tracefs.count; i++)
+        if ((error = define_in(i, tracefs.events[i].kind, tracefs.events[i].first_place)))
+            fail("kprobe", error, tracefs.events[i].first_place);
     return EEXIST;
 }
 

@@ -36,19 +36,26 @@ static void join_callers(struct profile *profile, struct stack *stack)
 
 static unsigned stack_id(struct profile *profile, struct stack stack)
 {
-    unsigned symbols[MAX_FRAMES], id, depth;
+    unsigned symbols[MAX_FRAMES], id, depth = 0;
     uint64_t hash = 0;
 
     if (stack.caller_guessed && !symbols_is_thunk(&profile->symbols, stack.frames[0]))
         stack.depth = 1;
     if (profile->joins_stacks)
         join_callers(profile, &stack);
-    depth = stack.depth;
     /* A return address is one past its call, which may be the last byte of the caller. */
-    for (unsigned i = 0; i < depth; i++) {
-        symbols[i] = symbols_id(&profile->symbols, stack.frames[i] - (i > 0));
-        hash = hash_step(hash, symbols[i]);
+    for (unsigned i = 0; i < stack.depth; i++) {
+        bool is_probe =
+            i + 1 < stack.depth && symbols_is_probe_call(&profile->symbols, stack.frames[i + 1]);
+
+        symbols[depth++] = symbols_id(&profile->symbols, stack.frames[i] - (i > 0), is_probe);
+        /* An fexit trampoline calls the rest of its function, which is no call of its own. */
+        if (is_probe && depth > 1 &&
+            symbols[depth - 2] == symbols_id(&profile->symbols, stack.frames[i + 1] - 1, false))
+            depth--, i++;
     }
+    for (unsigned i = 0; i < depth; i++)
+        hash = hash_step(hash, symbols[i]);
     id = table_get(&profile->streamed_stacks, hash | 1);
     if (!id) {
         id = ++profile->last_stack_id;

@@ -13,6 +13,8 @@
 
 /* Further than this from a symbol, an address is in code that has no name. */
 #define LARGEST_FUNCTION_BYTES 65536
+/* An ENDBR and the call that a function probe patches. */
+#define PROLOGUE_BYTES 9
 #define GROWTH 16384
 #define UNKNOWN "[unknown]"
 
@@ -169,6 +171,11 @@ bool symbols_is_return_trampoline(struct symbols *symbols, uint64_t address)
            (ends_with(name, "kretprobe_trampoline") || ends_with(name, "rethook_trampoline"));
 }
 
+bool symbols_is_probe_call(struct symbols *symbols, uint64_t return_address)
+{
+    return return_address - symbol_at(symbols, return_address - 1)->address <= PROLOGUE_BYTES;
+}
+
 static int against_program(const void *address, const void *element)
 {
     const struct program *program = element;
@@ -214,7 +221,7 @@ static unsigned announced(struct symbols *symbols, uint32_t *id, const char *nam
     return *id;
 }
 
-unsigned symbols_id(struct symbols *symbols, uint64_t address)
+unsigned symbols_id(struct symbols *symbols, uint64_t address, bool is_from_probe_call)
 {
     struct program *program = symbols->program_count
                                   ? bsearch(&address, symbols->programs, symbols->program_count,
@@ -225,6 +232,9 @@ unsigned symbols_id(struct symbols *symbols, uint64_t address)
     if (program)
         return announced(symbols, &program->id, program->name, "bpf");
     symbol = symbol_at(symbols, address);
+    /* Hardening keeps BPF trampolines out of kallsyms, and nothing else gives their place. */
+    if (is_from_probe_call && !strcmp(symbols->names + symbol->name, UNKNOWN))
+        return announced(symbols, &symbols->trampoline_id, "bpf_trampoline_unlisted", "bpf");
     return announced(symbols, &symbol->id, symbols->names + symbol->name,
                      symbols->names + symbol->module);
 }

@@ -27,7 +27,7 @@ struct symbols {
     struct symbol unknown;
     struct program *programs; /* sorted */
     size_t program_count;
-    unsigned last_id;
+    unsigned trampoline_id, last_id;
     unsigned long modules_when_read;
     pthread_t reader;
     bool has_reader;
@@ -42,4 +42,6 @@ void symbols_add_program(struct symbols *symbols, int program);
 bool symbols_is_return_trampoline(struct symbols *symbols, uint64_t address);
 bool symbols_is_thunk(struct symbols *symbols, uint64_t address);
 /* The stream's id for the function that holds `address`, which is announced on first use. */
-unsigned symbols_id(struct symbols *symbols, uint64_t address);
+unsigned symbols_id(struct symbols *symbols, uint64_t address, bool is_from_probe_call);
+/* Whether this is the return from the call at the very start of a function. */
+bool symbols_is_probe_call(struct symbols *symbols, uint64_t return_address);

@@ -1,0 +1,70 @@
+#!/bin/bash
+# Starts a small Lustre in a guest that has its modules and tools, as docs/platforms.md describes.
+#   lustre-up.sh network tcp|o2ib INTERFACE
+#   lustre-up.sh servers ldiskfs|zfs      an MGS and MDT on /dev/vda, and an OST on /dev/vdb
+#   lustre-up.sh client NID               mounts it on /mnt/lustre
+#   lustre-up.sh alone ldiskfs|zfs        all three, in one guest
+#   lustre-up.sh delay MILLISECONDS       for each read of the OST's disk
+set -euo pipefail
+export DM_DISABLE_UDEV=1
+
+network() {
+    if [ "$1" = o2ib ]; then
+        modprobe -a rdma_rxe rdma_cm
+        rdma link add rxe0 type rxe netdev "$2"
+    fi
+    modprobe lnet networks="$1($2)" "${@:3}"
+    lctl network up >/dev/null
+}
+
+ost_table() {
+    local sectors
+    sectors=$(blockdev --getsz /dev/vdb)
+    echo "0 $sectors delay /dev/vdb 0 $1 /dev/vdb 0 0"
+}
+
+# target BACK_END NAME DEVICE OPTIONS...
+target() {
+    local source=("$3")
+    [ "$1" != zfs ] || source=("$2/$2" "$3")
+    mkfs.lustre --fsname=lustre --index=0 --backfstype="$1" --reformat "${@:4}" "${source[@]}" >/dev/null
+    mkdir -p "/mnt/$2"
+    mount.lustre "${source[0]}" "/mnt/$2"
+}
+
+servers() {
+    modprobe -a virtio_blk dm_delay lustre "osd_$1"
+    dmsetup create ost --noudevsync --table "$(ost_table 0)"
+    dmsetup mknodes
+    target "$1" mdt /dev/vda --mgs --mdt
+    target "$1" ost /dev/mapper/ost --ost --mgsnode="$(lctl list_nids | head -1)"
+    lctl set_param -n 'mdt.*.identity_upcall=NONE'
+}
+
+client() {
+    modprobe lustre
+    mkdir -p /mnt/lustre
+    mount.lustre ${2:+-o "$2"} "$1:/lustre" /mnt/lustre
+    lctl set_param -n jobid_var=procname_uid
+    # The first file waits for the MDS to find its OST.
+    touch /mnt/lustre/first
+    sync
+}
+
+alone() {
+    ip link add lnet0 type veth peer name lnet1
+    ip address add 192.168.78.1/24 dev lnet0
+    ip link set lnet0 up
+    ip link set lnet1 up
+    # These options and that of the mount keep RPCs to this node from bypassing the network.
+    network tcp lnet0 local_nid_dist_zero=0 lnet_peer_discovery_disabled=1
+    servers "$1"
+    client 192.168.78.1@tcp network=tcp
+}
+
+delay() {
+    dmsetup reload ost --table "$(ost_table "$1")"
+    dmsetup resume --noudevsync --nolockfs ost
+}
+
+"$@"
