@@ -1,4 +1,4 @@
-"""How often `kptiprof trend` is right about simulated series. Prints the table in docs/trend.md.
+"""How often `kptiprof trend` is right about simulated series. Prints the table in docs/accuracy.md.
 
 Usage: python benchmarks/trend_detection.py [SERIES_PER_CELL]
 """

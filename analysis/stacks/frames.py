@@ -83,7 +83,8 @@ _FUNCTION_PROBE = _Names(
     r"trampoline_handler|aggr_pre_handler|ftrace_(call(er)?(_op_ptr|_end)?|epilogue|regs_caller\w*)",
     r"kprobe_(ftrace_handler|dispatcher|perf_func|int3_handler)|trace_call_bpf",
     r"(arch_)?rethook_trampoline_\w+|ftrace_(regs_call\w*|trampoline|ops_\w+)",
-    r"__bpf_(prog|tramp)_(enter|exit)\w*|bpf_prog_on_\w+",
+    r"__bpf_(prog|tramp)_(enter|exit)\w*|bpf_prog_on_\w+|__fentry__",
+    r"ftrace_graph_call(er)?|return_to_handler",
 )
 _ANY_TRACEPOINT = _Names(r"bpf_trace_run\d+")
 # Return probes put these in place of a real caller; they are the probe only as the leaf.
@@ -104,12 +105,13 @@ _INTERRUPT = _Names(
     r"common_interrupt_return|native_irq_return_iret|irq_entries_start|sync_regs",
     r"(exc|(fred_)?sysvec)_\w+|irqentry_(nmi_)?(enter|exit)\w*|spurious_entries_start",
     r"asm_fred_entry(point_kernel|_from_kvm)|(__)?fred_entry_from_(kernel|kvm)",
-    r"fred_(extint|hwexc|swexc|intx|bad_type|handle_spurious_interrupt|exc_\w+)|restore_regs_and_return_to_kernel",
+    r"fred_(extint|hwexc|swexc|intx|bad_type|handle_spurious_interrupt|exc_\w+)",
     r"(first|(end_)?repeat|nested)_nmi(_out)?|nmi(_(no_fsgsbase|restore|swapgs))?",
     r"native_(iret|irq_return_ldt)|xen_(error_entry|failsafe_callback)|__irqentry_text_(start|end)",
     # Before Linux 5.8, as in RHEL 8, these have no prefix.
-    r"interrupt_entry|retint_(user|kernel)|common_spurious|(x86_platform|kvm_posted_intr\w*)_ipi",
-    r"(deferred_error|error|irq_move_cleanup|reboot|thermal|threshold)_interrupt",
+    r"interrupt_entry|retint_(user|kernel)|common_spurious|restore_regs_and_return_to_kernel",
+    r"(smp_)?(x86_platform|kvm_posted_intr\w*)_ipi|kvm_async_pf_intr|do_IRQ",
+    r"(smp_)?(deferred_error|error|irq_move_cleanup|reboot|thermal|threshold|spurious)_interrupt",
     r"(hyperv_\w+|xen_hvm_callback|kvm_async_pf)_vector|spurious_interrupt_bug|machine_check",
     r"alignment_check|bounds|(simd_)?coprocessor_(error|segment_overrun)|debug|divide_error|int3",
     r"device_not_available|double_fault|general_protection|invalid_(TSS|op)|overflow",

@@ -42,6 +42,6 @@ if __name__ == "__main__":
         sys.exit(
             "usage: python -m examples.lustre.make off|on\n"
             "It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; "
-            "see docs/lustre.md."
+            "see docs/platforms.md."
         )
     record_boot(sys.argv[1], *map(Path, supplied))

@@ -20,9 +20,9 @@ fi
 record crowd --without fentry -- sh -c "$crowd"
 
 # The root is an overlay, whose permission check asks the same of the layer below.
-clone=$(awk '$1 ~ /^[a-z_]+\.isra\.0$/ && NF == 1 { print $1; exit }' \
+clone=$(awk '$1 ~ /^[a-z_]+\.isra\.[0-9]+$/ && NF == 1 { print $1; exit }' \
     /sys/kernel/tracing/available_filter_functions)
-split=$(awk '$3 ~ /^vfs_[a-z_]+\.cold$/ { print $3; exit }' /proc/kallsyms)
+split=$(awk '$3 ~ /^vfs_[a-z_]+\.cold[.0-9]*$/ { print $3; exit }' /proc/kallsyms)
 echo "${clone%%.*} ${split%%.*}" >names
 oddities='cat /sys/class/net/lo/type; dd if=/dev/zero of=/dev/null count=50'
 record kprobes --without fentry --probes none --no-kernel-threads \

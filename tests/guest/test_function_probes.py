@@ -19,11 +19,12 @@ from kptiprof.tracer.guests import (
     run_in_guest,
 )
 from kptiprof.tracer.system.bundled import COLLECTOR, bundled
-from tests.guest.kernels import SUPPLIED, kernel_for
+from tests.guest.kernels import SUPPLIED, kernel_for, needs_version
 from tests.support import ROOT, most_callers_inside
 
 HERE = Path(__file__).parent
 CROWD = 1 + 32 * 11
+MODULE_BTF = (5, 11), "BTF for modules"
 
 
 def boot(series, part, folder):
@@ -79,6 +80,8 @@ def read_stream(path):
 
 @pytest.mark.parametrize(("name", "mechanism"), [("crowd", "kprobe"), ("fentry", "fentry")])
 def test_no_return_is_lost_with_32_sleeping_callers(made, name, mechanism):
+    if mechanism == "fentry":
+        needs_version(*MODULE_BTF)
     mkdir = functions(made / name)["nfs_mkdir"]
     assert (mkdir.mechanism, mkdir.count, mkdir.returns) == (mechanism, CROWD, CROWD)
     assert sum(each["count"] for each in mkdir.latency) == CROWD
@@ -113,6 +116,7 @@ def test_the_pack_is_detected_and_its_counts_equal_the_servers_own(made):
 
 
 def test_each_sampled_rpc_is_found_on_the_server_by_its_xid(made):
+    needs_version(*MODULE_BTF)
     samples = side(made / "crowd").recordings[0].table("rpc_samples").to_pandas()
     sent, served = (
         samples[samples["side"] == end].set_index("xid") for end in ("client", "server")
@@ -122,6 +126,7 @@ def test_each_sampled_rpc_is_found_on_the_server_by_its_xid(made):
 
 
 def test_a_slow_network_is_charged_to_the_network(made):
+    needs_version(*MODULE_BTF)
     comparison = compare(side(made / "near"), side(made / "far"))
     tiers = comparison.phases[0].by_tier
     rpc = tiers.rpcs[0]
@@ -160,7 +165,7 @@ def test_namesakes_and_clones_are_probed_but_cold_parts_are_not(made):
     clone, split = (made / "names").read_text().split()
     assert attached.count("type_show") > 5
     assert sum(call.count for call in of_workload(functions(made / "kprobes")["type_show"])) == 1
-    assert f"{clone}.isra.0" in attached
+    assert any(symbol.startswith(f"{clone}.isra.") for symbol in attached)
     assert clone in functions(made / "kprobes")
     assert [symbol for symbol in attached if symbol.startswith(split)] == [split]
 

@@ -3,6 +3,7 @@
 import subprocess
 
 from kptiprof.analysis import api
+from tests.guest.kernels import version_of
 from tests.support import ROOT
 
 SCRIPT = """
@@ -11,6 +12,7 @@ echo 0 > $cpu1
 kptiprof record --raw -o raw --frequency 250 -- sh -c "
     {counts} int80 3000; {narrow}; echo 1 > $cpu1; sleep 1; taskset -c 1 {counts} stat 40000"
 mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security
+grep -q confidentiality /sys/kernel/security/lockdown || exit 0
 echo confidentiality > /sys/kernel/security/lockdown
 kptiprof record --raw -o locked -- true 2> locked.txt || echo "status $?" >> locked.txt
 """
@@ -36,6 +38,8 @@ def test_abis_hotplug_and_lockdown(in_guest, cli, counts_program, tmp_path):
     samples = api.raw_tables(tmp_path / "a.kprof")["samples"]
     assert samples[samples["syscall"] == "stat"]["count"].sum() > 10
 
+    if version_of() < (5, 4):  # its lockdown has no such mode, and allows tracing
+        return
     message = (tmp_path / "locked.txt").read_text()
     assert "locked down" in message
     assert "lockdown=integrity" in message

@@ -7,7 +7,8 @@ from kptiprof.tracer.guests import SERIES
 from tests.guest.kernels import SUPPLIED
 
 SECTIONS = {
-    "entry_text": {frames.ENTRY_EXIT, frames.FAULTS, frames.CONTEXT_SWITCH, frames.THUNKS},
+    # Before Linux 5.8 it holds ftrace too.
+    "entry_text": {*frames.MITIGATED, frames.FAULTS, frames.FUNCTION_PROBES},
     "irqentry_text": {frames.FAULTS, frames.ENTRY_EXIT},
     "indirect_thunk": {frames.THUNKS, frames.ENTRY_EXIT},
 }

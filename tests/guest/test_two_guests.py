@@ -11,7 +11,7 @@ from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import read_recording, write_recording
-from tests.guest.kernels import kernel_for
+from tests.guest.kernels import kernel_for, needs_version, version_of
 from tests.guest.pair import run_pair
 from tests.hosts import missing
 from tests.support import calls_by_node, require
@@ -58,7 +58,9 @@ def made(tmp_path_factory):
     run_pair(client, server, CLIENT, SERVER, folder)
     write_recording(pack(Spool(folder / "live")), folder / "live.kprof")
     inputs = [str(folder / name) for name in ("alone", "server.capture")]
-    assert main(["merge", *inputs, "--oss=server", "-o", str(folder / "merged.kprof")]) == 0
+    # Without the modules' BTF no NFS RPC is timed, and nothing else measures the clock.
+    skew = ["--skew=server=3600"] * (version_of() < (5, 11))
+    assert main(["merge", *inputs, *skew, "--oss=server", "-o", str(folder / "merged.kprof")]) == 0
     return folder
 
 
@@ -89,6 +91,8 @@ def test_each_node_has_its_own_state_roles_and_probes(recording, cli):
 
 
 def test_time_slices_line_up_despite_the_clocks(recording):
+    if recording.path.stem == "merged":
+        needs_version((5, 11), "BTF for modules, by which NFS's RPCs are timed")
     error_ns = recording.manifest.runs[0].captures[1].clock_error_ns
     assert error_ns < 500e6
     asked, served = calls(recording, "nfs_mkdir"), calls(recording, "nfsd_create")

@@ -12,7 +12,7 @@ touch "/run/again$1/written" 2>/dev/null || true
 
 probes=(--probes none --probe vfs_mkdir --probe vfs_rmdir --probe vfs_symlink)
 work='for (1 .. 5000) { mkdir "/dev/shm/d"; rmdir "/dev/shm/d"; symlink "a", "/dev/shm/l$_" }
-    system "grep -c bpf_prog_ /proc/kallsyms >named-programs"'
+    system "grep -cE bpf_prog_[0-9a-f]{16} /proc/kallsyms >named-programs"'
 kptiprof record --raw -o three --frequency 499 --without fentry "${probes[@]}" -- perl -e "$work"
 rm /dev/shm/l*
 kptiprof record --raw -o best --frequency 499 "${probes[@]}" -- perl -e "$work"

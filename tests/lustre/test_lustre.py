@@ -1,4 +1,4 @@
-"""A real Lustre in a guest. These run where one is supplied; docs/lustre.md says how."""
+"""A real Lustre in a guest. These run where one is supplied; docs/platforms.md says how."""
 
 import json
 import os
