@@ -24,6 +24,12 @@ class Outcome:
         return checked(self.out)
 
 
+@pytest.fixture(autouse=True)
+def piped_width(monkeypatch):
+    """The workers of a parallel run are given a width, which would wrap the lines otherwise."""
+    monkeypatch.delenv("COLUMNS", raising=False)
+
+
 @pytest.fixture
 def cli(capfd):
     """Runs a kptiprof command line in this process."""

@@ -124,7 +124,7 @@ def test_other_jobs_are_shown_apart():
     busy = cluster(1)
     add_rpcs(busy, MDS, job="neighbour.7", total_ns=90_000, queue_ns=9000)
     tiers = compare(cluster(0), busy).phases[0].by_tier
-    assert tiers.rpcs[0].per_rpc.handling.extra == 0
+    assert tiers.rpcs[0].per_rpc["handling"].extra == 0
     assert [(j.job, j.is_workload) for j in tiers.new_jobs] == [
         ("neighbour.7", False),
         ("bench.0", True),
