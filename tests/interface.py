@@ -16,9 +16,8 @@ from kptiprof.analysis import api
 from kptiprof.cli.main import COMMANDS, kptiprof
 from tests import benchmark_logs
 from tests.documents import checked
-from tests.support import ROOT
+from tests.support import DATA, ROOT
 
-DATA = ROOT / "tests/data"
 RELEASED = DATA / "interface.txt"
 _PAIRS = {
     "local": (ROOT / "examples/kpti/off.kprof", ROOT / "examples/kpti/on.kprof"),

@@ -7,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
+DATA = ROOT / "tests/data"
 SHARED = Path(os.environ.get("KPTIPROF_SHARED", ROOT.parent / "shared"))
 
 

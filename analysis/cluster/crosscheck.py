@@ -26,7 +26,8 @@ _EQUAL = {
     "ll_rename": Source(_LLITE, "rename"),
     "mdc_enqueue_base": Source(_MDC, "ldlm_ibits_enqueue"),
     "mdc_close": Source(_MDC, "mds_close"),
-    "mdt_reint_open": Source(_MDT, "open"),
+    # In 2.15, md_stats leaves out the opens that go by FID.
+    "mdt_reint_open": Source(_MDS, "mds_reint_open"),
     "mdt_close": Source(_MDT, "close"),
     "mdt_reint_create": Source(_MDS, "mds_reint_create"),
     "tgt_brw_read": Source(_BULK, "ost_read"),

@@ -4,6 +4,7 @@
 #   lustre-up.sh servers ldiskfs|zfs      an MGS and MDT on /dev/vda, and an OST on /dev/vdb
 #   lustre-up.sh client NID               mounts it on /mnt/lustre
 #   lustre-up.sh alone ldiskfs|zfs        all three, in one guest
+#   lustre-up.sh uncache                  makes every read of a file's data reach the OST's disk
 #   lustre-up.sh delay MILLISECONDS       for each read of the OST's disk
 set -euo pipefail
 export DM_DISABLE_UDEV=1
@@ -35,8 +36,10 @@ target() {
 servers() {
     modprobe -a virtio_blk dm_delay lustre "osd_$1"
     dmsetup create ost --noudevsync --table "$(ost_table 0)"
+    # ZFS would partition a bare disk, and then wait for udev.
+    dmsetup create mdt --noudevsync --table "0 $(blockdev --getsz /dev/vda) linear /dev/vda 0"
     dmsetup mknodes
-    target "$1" mdt /dev/vda --mgs --mdt
+    target "$1" mdt /dev/mapper/mdt --mgs --mdt
     target "$1" ost /dev/mapper/ost --ost --mgsnode="$(lctl list_nids | head -1)"
     lctl set_param -n 'mdt.*.identity_upcall=NONE'
 }
@@ -60,6 +63,14 @@ alone() {
     network tcp lnet0 local_nid_dist_zero=0 lnet_peer_discovery_disabled=1
     servers "$1"
     client 192.168.78.1@tcp network=tcp
+}
+
+uncache() {
+    if [ -d /sys/module/osd_zfs ]; then
+        zfs set primarycache=metadata ost/ost
+    else
+        lctl set_param -n 'osd-ldiskfs.*OST*.'{read,writethrough}_cache_enable=0
+    fi
 }
 
 delay() {

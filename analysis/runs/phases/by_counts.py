@@ -46,6 +46,19 @@ def foreign_slices(steps: Sequence[Step], timeline: Timeline, window: range) -> 
     return [foreign[step.marker] for step in steps]
 
 
+def whole_operations(place: Place, marker: Marker, timeline: Timeline) -> range:
+    """Its inner slices, less those of a last operation that outlasts a slice and ends beyond them.
+
+    An operation is counted where it ends, so that one's time would be charged to the others.
+    """
+    inside, series = place.inside, marker.series(timeline)
+    ends = [at for at in inside if series[at] > 0.5]
+    if len(ends) < 2:
+        return inside
+    is_one_more = inside[-1] - ends[-1] <= np.diff(ends).max() > 1
+    return range(inside.start, ends[-1] + 1) if is_one_more else inside
+
+
 def place_by_counts(steps: Sequence[Step], timeline: Timeline, window: range) -> list[Place | None]:
     """The steps that use one syscall take its calls in turn, each its own share of them."""
     touched: list[range | None] = [None] * len(steps)

@@ -10,7 +10,12 @@ import numpy as np
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Phase
 from kptiprof.analysis.benchmarks.values import total
 from kptiprof.analysis.runs.phases.by_clock import fio_waves, place_by_output, place_in_wave
-from kptiprof.analysis.runs.phases.by_counts import Step, foreign_slices, place_by_counts
+from kptiprof.analysis.runs.phases.by_counts import (
+    Step,
+    foreign_slices,
+    place_by_counts,
+    whole_operations,
+)
 from kptiprof.analysis.runs.phases.markers import WORKLOAD, fio_marker, marker_of
 from kptiprof.analysis.runs.phases.timeline import Place, Timeline
 from kptiprof.analysis.runs.sides import RunRecord
@@ -214,7 +219,8 @@ def _fill_in(
             phase.obstacle = Obstacle.NOT_SEEN
             continue
         touched[phase.name].update(place.touched)
-        phase.inside += [each for each in place.inside if not (foreign and foreign[at][each])]
+        inside = whole_operations(place, step.marker, timeline) if step.marker else place.inside
+        phase.inside += [each for each in inside if not (foreign and foreign[at][each])]
     claims = Counter(position for phase in phases.values() for position in set(phase.inside))
     for phase in phases.values():
         phase.inside = sorted({position for position in phase.inside if claims[position] == 1})

@@ -12,7 +12,7 @@ import pytest
 
 from kptiprof.cli.main import COMMANDS, kptiprof
 from tests.benchmark_logs import IOR
-from tests.support import EXAMPLES, ROOT
+from tests.support import DATA, EXAMPLES, ROOT
 
 PAGES = [
     ROOT / "README.md",
@@ -22,7 +22,6 @@ CODE_BLOCK = re.compile(r"^```.*?^```", re.M | re.S)
 CODE = re.compile(r"`([^`]+)`")
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 MOST_WORDS = 22_000
-DATA = ROOT / "tests/data"
 # What the manual's file names stand for.
 COPIES = {
     "before.kprof": DATA / "lustre-pair-off.kprof",

@@ -24,14 +24,13 @@ from kptiprof.tracer.recording.archive import write_recording
 from tests.browser import chromium
 from tests.simulated_ior import ior
 from tests.simulation import Thread, plus, simulate
-from tests.support import EXAMPLES, ROOT
+from tests.support import DATA, EXAMPLES
 from tests.sweeps import OFF as OFF_STATE
 from tests.sweeps import PTI, State, make_sweep, sweep_of_ior
 from tests.unit.cluster.test_tiers import cluster
 from tests.unit.results.test_trend import STEPPED, host, noisy, record
 
 OFF, ON = EXAMPLES / "kpti/off.kprof", EXAMPLES / "kpti/on.kprof"
-DATA = ROOT / "tests/data"
 HOSTILE = '</svg><script>ran=1</script><img src=x onerror="ran=1">$\\frac{$\x1b[2J\u6f22'
 
 

@@ -13,11 +13,10 @@ import click
 import pytest
 
 from kptiprof.cli.main import COMMANDS, kptiprof, run
-from tests.support import EXAMPLES, ROOT
+from tests.support import DATA, EXAMPLES
 
 PROGRAM = Path(sys.executable).with_name("kptiprof")
 OFF, ON = EXAMPLES / "kpti/off.kprof", EXAMPLES / "kpti/on.kprof"
-DATA = ROOT / "tests/data"
 
 
 @pytest.mark.parametrize("name", COMMANDS)

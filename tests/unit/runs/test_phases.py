@@ -14,9 +14,8 @@ from kptiprof.analysis.runs.sides import Side, load_side
 from kptiprof.tracer.recording.archive import read_recording, write_recording
 from tests import benchmark_logs
 from tests.simulated_ior import ior
-from tests.support import ROOT
+from tests.support import DATA
 
-DATA = ROOT / "tests" / "data"
 OWN_CALLS = {
     "directory creation": {"mkdir"},
     "directory stat": {"newfstatat"},

@@ -2,9 +2,7 @@
 `off` and `retpoline`. The machine was busy, so their timings show little."""
 
 from tests.retpolines import check_thunks
-from tests.support import ROOT
-
-DATA = ROOT / "tests/data"
+from tests.support import DATA
 
 
 def test_thunks_are_on_one_side_and_charged_to_their_callers():

@@ -1,0 +1,39 @@
+#!/bin/bash
+# On a Lustre client whose MDS and OSS are the host `server`: makes the recordings of each part named.
+set -euo pipefail
+up=$(dirname "$0")/lustre-up.sh
+
+record() {
+    kptiprof record --raw --quiet --frequency 97 --node-timeout 180 -o "$@"
+}
+
+on_server() {
+    ssh server PATH="$PATH" bash "$up" "$@"
+}
+
+benchmarks() {
+    record mdtest --mds server --oss server -- mdtest -n 40 -d /mnt/lustre/md
+    record ior --mds server --oss server -- \
+        ior -w -r -e --posix.odirect -t 1m -b 8m -o /mnt/lustre/ior
+}
+
+# Eight reads, each of which reaches the OST's disk.
+delay() {
+    local ior=(ior --posix.odirect -k -t 1m -b 8m -o /mnt/lustre/uncached)
+    on_server uncache
+    "${ior[@]}" -w -e >/dev/null
+    record disk-prompt --oss server --repeat 3 -- "${ior[@]}" -r
+    on_server delay 500
+    record disk-delayed --oss server --repeat 3 -- "${ior[@]}" -r
+    on_server delay 0
+}
+
+small-reads() {
+    local ior=(ior -k -t 512 -b 4m -o /mnt/lustre/cached)
+    "${ior[@]}" -w -e >/dev/null
+    record small-reads --repeat 6 --frequency 499 -- "${ior[@]}" -r
+}
+
+for part; do
+    "$part"
+done
