@@ -12,7 +12,10 @@ def check_thunks(off, retpoline):
     assert {change.name for change in comparison.state_changes} == {"retpolines", "RSB filling"}
     ledger = comparison.phases[0]
     thunks = ledger.bucket(frames.THUNKS)
-    assert thunks.base == 0 < thunks.new
+    # RHEL 8 still calls its thunks without retpolines, but each is then a plain jump.
+    keeps_thunks = comparison.base.state.kernel.startswith("4.")
+    assert thunks.base < thunks.new
+    assert keeps_thunks or thunks.base == 0
 
     matrix = comparison.phase(ledger.name).matrix
     by_path = Counter(
@@ -25,5 +28,16 @@ def check_thunks(off, retpoline):
     assert not any(frames.is_thunk(name) for path in by_path for name in path)
     # The process and the syscall come first; a caller is whatever follows them.
     charged = sum(ns for path, ns in by_path.items() if len(path) > 2)
-    assert charged >= 0.8 * thunks.new, by_path
+    assert charged / thunks.new + _dispatch_share(comparison.new.recordings[0]) >= 0.8, by_path
     return by_path
+
+
+def _dispatch_share(recording):
+    """RHEL's kernels reach each syscall through a thunk, whose whole path is that syscall."""
+    stacks = recording.table("stacks").to_pandas().set_index("stack")["frames"]
+    counts = recording.table("samples").to_pandas().groupby("stack")["count"].sum()
+    callers = Counter()
+    for stack, count in counts.drop(0, errors="ignore").items():
+        if frames.is_thunk(stacks[stack][-1]):
+            callers[tuple(stacks[stack][-2:-1])] += count
+    return callers["do_syscall_64",] / callers.total()

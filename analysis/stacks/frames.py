@@ -47,6 +47,7 @@ class _Names(dict[str, bool]):
 
 
 _CLONE = re.compile(r"(\.(isra|constprop|part|cold|llvm|lto_priv|localalias)(\.\d+)?|\.\d+)+$")
+_PADDING = "__pfx_"
 _BPF_TAG = re.compile(r"^bpf_prog_[0-9a-f]{16}")
 # The way in and out of the kernel. A timer's samples from the code before and after it, where
 # interrupts are off, arrive in whichever of these turns them back on.
@@ -168,7 +169,8 @@ def kind_of(name: str) -> tuple[bool, ...]:
     """All that `classify_kernel` asks about a frame."""
     noise = (_GLUE, _TRACED_GLUE, _THUNK, _TRAMPOLINE, _THREAD_START, _WRAPPER)
     probes = (_SYSCALL_PROBE, _SWITCH_PROBE, _FUNCTION_PROBE, _ANY_TRACEPOINT)
-    return tuple(kind[name] for kind in (*noise, *probes, _SWITCH, _INTERRUPT))
+    kinds = [kind[name] for kind in (*noise, _SWITCH, _INTERRUPT)]
+    return (*kinds, *(kind[name.removeprefix(_PADDING)] for kind in probes))
 
 
 def is_thunk(name: str) -> bool:
@@ -208,13 +210,14 @@ def classify_kernel(frames: Frames) -> tuple[str, Frames]:
 def _probe_of(frames: Frames) -> str | None:
     # An interrupt that arrives during a probe is not the probe's doing.
     frames = frames[max(_last(_INTERRUPT, frames), 0) :]
+    leaf = next((name for name in reversed(frames) if not is_thunk(name)), "")
+    frames = tuple(name.removeprefix(_PADDING) for name in frames)
     if _last(_SWITCH_PROBE, frames) >= 0:
         return SWITCH_PROBES
     if _last(_SYSCALL_PROBE, frames) >= 0 or _last(_ANY_TRACEPOINT, frames) >= 0:
         return SYSCALL_PROBES
     if _last(_FUNCTION_PROBE, frames) >= 0 or _TRAMPOLINE[frames[-1]]:
         return FUNCTION_PROBES
-    leaf = next((name for name in reversed(frames) if not is_thunk(name)), "")
     return SYSCALL_PROBES if _TRACED_GLUE[leaf] else None
 
 

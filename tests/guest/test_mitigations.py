@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
+from kptiprof.analysis.results.overview import survey
 from kptiprof.analysis.results.sweep.costs import load_sweep
+from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import read_recording
@@ -83,7 +86,7 @@ def test_thunks_show_only_under_retpolines(tmp_path):
     )
 
 
-def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(cli, tmp_path):
+def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(tmp_path):
     """Its code lies in the padding before each function, and needs a Skylake."""
     needs_version((5, 14), "call depth tracking")
     parameters = ("pti=off", "spectre_v2=retpoline,generic", "retbleed=stuff")
@@ -93,7 +96,10 @@ def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(cli,
     record_in_guest(guest, plan, 0, path := tmp_path / "stuff.kprof")
     stacks = read_recording(path).table("stacks")["frames"].to_pylist()
     assert sum(stack[-1].startswith("__pfx_") for stack in stacks if stack) > 10
-    whole = cli("report", path, "--json").json["phases"][0]
-    assert {each["name"]: each["ns"] for each in whole["buckets"]}["thunks"] > whole[
-        "total_ns"
-    ] / 10
+    times = survey(load_side(path)).accounts[0].entries
+    assert not any(name.startswith("__pfx_") for _, path in times for name in path)
+    # An emulated copy of the data can take most of the time, and makes no calls.
+    elsewhere = Counter()
+    for (bucket, path), ns in times.items():
+        elsewhere[bucket] += ns * (not path[-1].startswith(("rep_movs", "copy_user")))
+    assert elsewhere["thunks"] > elsewhere["kernel"] / 5

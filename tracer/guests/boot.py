@@ -6,9 +6,11 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import kptiprof.tracer
@@ -21,6 +23,7 @@ from kptiprof.tracer.guests.model import (
     Guest,
     GuestError,
     GuestLost,
+    GuestMisboot,
     GuestPanic,
     GuestResult,
     GuestSetupFailed,
@@ -66,9 +69,25 @@ def run_in_guest(
     accelerator = qemu.choose_accelerator(guest.accelerator)
     environment = _environment(env or {}, accelerator)
     _compile_own_modules()
+    boot = partial(_boot, guest, accelerator, launcher(argv, cwd, environment), cwd, environment)
+    try:
+        return boot(follow)
+    except GuestMisboot as error:
+        (follow or sys.stderr.write)(f"kptiprof: {error.problem.splitlines()[0]} Booting again.\n")
+        return boot(follow)
+
+
+def _boot(
+    guest: Guest,
+    accelerator: Accelerator,
+    script: str,
+    cwd: Path,
+    environment: Mapping[str, str],
+    follow: Follower | None,
+) -> GuestResult:
     try:
         with scratch_folder("guest") as folder:
-            _write_script(folder / "command", launcher(argv, cwd, environment))
+            _write_script(folder / "command", script)
             if guest.setup:
                 setup = launcher(_setup_command(guest.setup.resolve()), cwd, environment)
                 _write_script(folder / "setup", setup)
@@ -117,6 +136,12 @@ def read_outcome(
         raise GuestStuck(
             f"A CPU of the guest was stuck for a minute.{evidence}",
             "Try again. If it is emulated, give it one CPU.",
+        )
+    has_begun = any((folder / name).exists() for name in ("setup-log", "stdout"))
+    if accelerator == "tcg" and " int3: 0000 " in console and not has_begun:
+        raise GuestMisboot(
+            f"An emulated CPU ran stale code while the kernel patched itself at boot.{evidence}",
+            "Try again, or give the guest one CPU.",
         )
     if panic := re.search(r"Kernel panic - not syncing: ([ -~]*)", console):
         raise GuestPanic(

@@ -75,6 +75,10 @@ class GuestStuck(GuestPanic):
     """The guest's watchdog found a CPU stuck in the kernel."""
 
 
+class GuestMisboot(GuestPanic):
+    """QEMU's CPUs raced over the kernel's patches to its own code, before anything was run."""
+
+
 class GuestTimeout(GuestError):
     """The guest was stopped at its time limit."""
 

@@ -12,6 +12,7 @@ FRED = "asm_fred_entrypoint_user fred_entry_from_user"
     ("stack", "bucket", "path"),
     [
         (f"{READ} __pfx_vfs_read", "thunks", "ksys_read"),
+        ("__pfx___bpf_trace_sys_exit", "syscall-probes", ""),
         (f"{READ} __x86_return_skl", "thunks", "ksys_read"),
         ("interrupt_entry", "faults-interrupts", "interrupt_entry"),
         ("retint_user prepare_exit_to_usermode", "faults-interrupts", "retint_user"),

@@ -133,6 +133,18 @@ def test_each_failure_is_distinct_and_shows_the_console(guest, monkeypatch, mock
         guests.run_in_guest(replace(guest, timeout_s=timeout_s), ["true"])
 
 
+@pytest.mark.parametrize(("began", "boots"), [("", 2), ("touch stdout", 1)])
+def test_an_emulators_race_at_boot_gets_one_more_try(guest, monkeypatch, tmp_path, began, boots):
+    crash = "echo '[ 2.0] int3: 0000 [#1] Kernel panic - not syncing: x' > console"
+    script = f"echo >> {tmp_path}/boots; {crash}; {began}"
+    monkeypatch.setattr(boot, "write_initramfs", lambda *_: None)
+    monkeypatch.setattr(boot, "_compile_own_modules", lambda: None)
+    monkeypatch.setattr(qemu, "qemu_command", lambda *_: ["sh", "-c", script])
+    with pytest.raises(guests.GuestPanic):
+        guests.run_in_guest(replace(guest, accelerator="tcg"), ["true"])
+    assert (tmp_path / "boots").read_text() == "\n" * boots
+
+
 def test_qemu_dies_with_a_caller_that_is_killed(tmp_path):
     caller = (
         "import pathlib, time\n"
