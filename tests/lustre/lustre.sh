@@ -3,6 +3,7 @@
 set -euo pipefail
 out=$PWD
 here=$(dirname "$0")
+mountpoint -q /mnt/lustre || bash "$here/lustre-up.sh" alone ldiskfs
 cd /mnt/lustre
 
 record() {

@@ -46,6 +46,7 @@ def made(tmp_path_factory):
                 memory_mib=4096,
                 setup=Path(SETUP),
                 writable=(folder,),
+                disks_mib=(1024, 1024),
             )
             path = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/sbin:/usr/bin"
             command = ["bash", str(Path(__file__).with_name("lustre.sh")), part]

@@ -225,12 +225,13 @@ def _wait(
 
 class _GrowingFile:
     def __init__(self, path: Path) -> None:
-        path.touch()
         self.path = path
         self.position = 0
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def news(self) -> str:
+        if not self.path.exists():
+            return ""
         with self.path.open("rb") as file:
             file.seek(self.position)
             data = file.read()
