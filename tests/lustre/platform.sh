@@ -28,10 +28,12 @@ delay() {
     on_server delay 0
 }
 
+# Giving up its locks empties the client's cache, so that each run reads from the OSS.
 small-reads() {
-    local ior=(ior -k -t 512 -b 4m -o /mnt/lustre/cached)
-    "${ior[@]}" -w -e >/dev/null
-    record small-reads --repeat 6 --frequency 499 -- "${ior[@]}" -r
+    local ior=(ior -k -b 16m -o /mnt/lustre/small)
+    "${ior[@]}" -w -e -t 1m >/dev/null
+    record small-reads --oss server --repeat 5 --frequency 251 \
+        --prepare 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"' -- "${ior[@]}" -r -t 512
 }
 
 for part; do

@@ -52,7 +52,26 @@ static int command(const char *text)
     return write(tracefs.definitions, text, strlen(text)) < 0 ? errno : 0;
 }
 
-/* The kernel refuses to remove an event that is in use. */
+static int open_group(const char *group)
+{
+    char name[64];
+
+    snprintf(name, sizeof(name), "events/%s", group);
+    return openat(tracefs.folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A live collector holds a lock on its group's folder. */
+static bool is_held(const char *group)
+{
+    int folder = open_group(group);
+    bool held = folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+
+    if (folder >= 0)
+        close(folder);
+    return held;
+}
+
+/* Of an event that is in use, the kernel removes every probe but the last, and then refuses. */
 static int remove_event(const char *group, unsigned number)
 {
     char text[128];
@@ -61,8 +80,8 @@ static int remove_event(const char *group, unsigned number)
     return command(text);
 }
 
-/* A live collector keeps its entry probes open, but not always its return probes. So a group's
- * return probes are left over only if it has no entry probe that resists removal. */
+/* A collector of release 1.0.0 takes no lock. It keeps its entry probes open, but not always its
+ * return probes, so those are left over only if no entry probe resists removal. */
 static void remove_leftovers_of(char type, struct table *live_groups)
 {
     FILE *list = open_text("kprobe_events");
@@ -79,7 +98,7 @@ static void remove_leftovers_of(char type, struct table *live_groups)
                 table_get(live_groups, id + 1ULL))
                 continue;
             snprintf(group, sizeof(group), PREFIX "%08x", id);
-            if (remove_event(group, number) == EBUSY)
+            if (is_held(group) || remove_event(group, number) == EBUSY)
                 table_set(live_groups, id + 1ULL, true);
         }
     }
@@ -132,8 +151,11 @@ const char *kprobes_open(bool share_events)
 
 void kprobes_end_setup(void)
 {
-    if (tracefs.folder >= 0)
-        flock(tracefs.definitions, LOCK_UN);
+    if (tracefs.folder < 0)
+        return;
+    if (tracefs.count && flock(open_group(tracefs.group), LOCK_SH))
+        fail("kprobe", errno, tracefs.group);
+    flock(tracefs.definitions, LOCK_UN);
 }
 
 static int define_in(size_t number, enum kprobe_kind kind, const char *place)
