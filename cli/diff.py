@@ -38,7 +38,7 @@ from kptiprof.analysis.runs.throughput import only_watched
 from kptiprof.analysis.stats.gate import Figure, Gate, apply_gate
 from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.exports import Exports, export_options
-from kptiprof.cli.gate import fail_above_option, report_gate
+from kptiprof.cli.gate import fail_above_option, report_gate, strict_option
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, refuse_for_profiles
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.tracer.errors import KptiprofError
@@ -73,6 +73,7 @@ from kptiprof.tracer.recording.archive import read_manifest
 )
 @application_options
 @fail_above_option
+@strict_option
 @redact_option
 @export_options
 def command(
@@ -85,6 +86,7 @@ def command(
     io_share: float | None,
     node_hours: float | None,
     fail_above: float | None,
+    strict: bool,
     redact: bool,
     exports: Exports,
 ) -> int:
@@ -98,13 +100,15 @@ def command(
       kptiprof diff before.kprof after.kprof
     """
     application, of_average = application_of(io_share, node_hours), relative_to == "average"
+    if strict and fail_above is None:
+        raise click.UsageError("--strict needs --fail-above: the limit to hold the figures to.")
     if summary:
         if application or redact:
             raise click.UsageError("--io-share and --redact need recordings, not --summary.")
         if sides:
             raise click.UsageError("Give --summary or two recordings, not both.")
-        allow_only("--summary", "--relative-to", "--fail-above", *OUTPUT_OPTIONS)
-        return _diff_means(summary, of_average, fail_above, exports)
+        allow_only("--summary", "--relative-to", "--fail-above", "--strict", *OUTPUT_OPTIONS)
+        return _diff_means(summary, of_average, fail_above, strict, exports)
     if len(sides) not in (0, 2):
         raise click.UsageError("Give two recordings, BASE and NEW. `report` shows a single one.")
     paths = sides or _two_newest()
@@ -131,7 +135,7 @@ def command(
         exports.deliver(
             view, partial(study_document, study, costs, gate), partial(study_tables, study)
         )
-        return report_gate(gate)
+        return report_gate(gate, strict)
     comparison = compare(base, new)
     chosen = [row for row in comparison.figures if row.phase == phase] or comparison.figures
     costs = application_costs(application, ((row.name, row) for row in chosen))
@@ -139,16 +143,18 @@ def command(
     gate = _gate(figures, fail_above, of_average, comparison.lost_figures)
     view = diff_view(comparison, _chosen_ledgers(comparison, phase), rows, of_average, costs)
     exports.deliver(view, partial(diff_document, comparison, costs, gate), diff_tables)
-    return report_gate(gate)
+    return report_gate(gate, strict)
 
 
-def _diff_means(path: Path, of_average: bool, fail_above: float | None, exports: Exports) -> int:
+def _diff_means(
+    path: Path, of_average: bool, fail_above: float | None, strict: bool, exports: Exports
+) -> int:
     exports.check(inputs=[path])
     means = compare_summary(read_summary(path), of_average)
     gate = _gate([row.figure for row in means.rows], fail_above, of_average)
     document = partial(means_document, means, gate)
     exports.deliver(means_view(str(path), means), document, lambda _: means_tables(means))
-    return report_gate(gate)
+    return report_gate(gate, strict)
 
 
 def _gate(

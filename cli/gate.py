@@ -8,6 +8,7 @@ from kptiprof.cli.numbers import number_that
 from kptiprof.cli.output import tell
 
 EXIT_REGRESSION = 1
+EXIT_UNDECIDED = 3
 
 fail_above_option = click.option(
     "--fail-above",
@@ -15,9 +16,14 @@ fail_above_option = click.option(
     callback=number_that(lambda pct: pct >= 0, "a percentage of 0 or more, such as 5 or 2.5", "%"),
     help="Exit with status 1 if a figure is worse by more than PCT percent, beyond noise.",
 )
+strict_option = click.option(
+    "--strict",
+    is_flag=True,
+    help="With --fail-above: exit with status 3 if the runs cannot show whether the limit is kept.",
+)
 
 
-def report_gate(gate: Gate | None) -> int:
+def report_gate(gate: Gate | None, strict: bool) -> int:
     """Explains the outcome, and returns the exit status."""
     if gate is None:
         return 0
@@ -32,6 +38,13 @@ def report_gate(gate: Gate | None) -> int:
         if not breach.direction_known:
             doubts += ", and it is not known which direction is better"
         tell(f"over the limit: {_moved(breach)}{doubts}")
+    is_proved = any(breach.change.significant for breach in gate.failures)
+    if strict and gate.undecided and not (is_proved or gate.missing):
+        tell(
+            f"gate undecided: {listed(gate.undecided)} may be over the {gate.limit_pct:g}% limit, "
+            "or may not; record more runs"
+        )
+        return EXIT_UNDECIDED
     if gate.missing:
         tell(
             f"gate failed: the new side has no figure for {listed(gate.missing)}; record that "

@@ -16,6 +16,7 @@ from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import counted, duration
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options
 from kptiprof.cli.output import force_option, tell
+from kptiprof.cli.until import precision_of, report_precision, until_options
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
 from kptiprof.tracer.capture.spool import tidy_abandoned_spools
 from kptiprof.tracer.files.output import numbered
@@ -74,6 +75,7 @@ def _mitigations(_context: click.Context, _option: click.Parameter, text: str) -
     metavar="SECONDS",
     help="In place of a command: record --pid, or else the whole machine, for this long.",
 )
+@until_options
 @cluster_options
 @workload_options
 def command(
@@ -85,6 +87,8 @@ def command(
     raw: bool,
     pids: tuple[int, ...],
     duration_s: float | None,
+    until: float | None,
+    time_limit: float | None,
     cluster: ClusterOptions,
     workload: WorkloadOptions,
 ) -> int:
@@ -96,12 +100,21 @@ def command(
       kptiprof record --clients 'c[1-9]' --mds m1 --oss 'o[1-8]' -- mpirun ior
       kptiprof record --duration 60 -o mds.kprof
     """
+    precision, extender = precision_of(until, time_limit), None
     if pids or duration_s is not None:
+        if precision:
+            raise click.UsageError("--until needs a command, whose figures it can follow.")
         _check_watching(workload, repeat, mitigate, duration_s)
         plan = workload.plan_with_any_target(repeat, mitigate, label)
         plan = replace(plan, pids=pids, duration_s=duration_s)
     else:
         plan = workload.plan(repeat=repeat, mitigate=mitigate, label=label)
+    if precision:
+        from kptiprof.analysis.runs.precision import PairCounter
+        from kptiprof.analysis.stats.stopping import FEWEST_TRIALS
+
+        plan = replace(plan, repeat=repeat or FEWEST_TRIALS)
+        extender = PairCounter(precision, plan.metric_patterns)
     plan = cluster.added_to(plan, workload)
     path = output or _fresh_name(label or Path(*plan.command[:1]).name)
     if plan.user and plan.command:
@@ -110,13 +123,14 @@ def command(
         tell(
             f"recording the allocation's nodes, {node_set(plan.cluster.clients)}; --local would not"
         )
-    if repeat and plan.command and _stdin_is_a_pipe():
+    if plan.repeat and plan.command and _stdin_is_a_pipe():
         tell("warning: stdin is a pipe, so only the first run can read it; use `< FILE` for all")
     progress = _ProgressLines()
     for spool in tidy_abandoned_spools(path.parent):
         packing = f"kptiprof import {shlex.quote(str(spool))} -o FILE"
         tell(f"an earlier recording was cut off: `{packing}` packs its runs; then delete it")
-    outcome = record(plan, path, force, progress.show, raw, may_rename=output is None)
+    outcome = record(plan, path, force, progress.show, raw, output is None, extender)
+    report_precision(precision if not outcome.exit_code else None)
     _summarise(outcome, outcome.renamed or path, raw, progress.told)
     return outcome.exit_code
 

@@ -24,6 +24,7 @@ from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import tell
 from kptiprof.cli.redaction import make_redactor, redact_option
+from kptiprof.cli.until import precision_of, report_precision, until_options
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
 from kptiprof.tracer.backends.choice import check_tracing
 from kptiprof.tracer.errors import KptiprofError
@@ -83,7 +84,12 @@ _COUNT = click.IntRange(min=1)
 @click.option(
     "--vm-cpu-model", metavar="MODEL", help="QEMU's -cpu. [default: host; emulated Nehalem]"
 )
-@click.option("--vm-cpus", type=_COUNT, metavar="N", help="[default: 2]")
+@click.option(
+    "--vm-clock",
+    type=click.Choice(["real", "instructions"]),
+    help="`instructions` is free of noise, and counts a nanosecond for each. [default: real]",
+)
+@click.option("--vm-cpus", type=_COUNT, metavar="N", help="[default: 2; instruction clock 1]")
 @click.option("--vm-memory", type=_COUNT, metavar="MIB", help="[default: 2048]")
 @click.option(
     "--vm-disk",
@@ -99,6 +105,7 @@ _COUNT = click.IntRange(min=1)
     help="A shell command that applies $KPTIPROF_REMOVE and $KPTIPROF_ADD, and reboots.",
 )
 @click.option("--show", type=Path, metavar="DIR", help="Show this sweep, and run nothing.")
+@until_options
 @redact_option
 @export_options
 @workload_options
@@ -111,6 +118,8 @@ def command(
     warm_up: int | None,
     reboot_command: str | None,
     show: Path | None,
+    until: float | None,
+    time_limit: float | None,
     redact: bool,
     exports: Exports,
     workload: WorkloadOptions,
@@ -135,7 +144,7 @@ def command(
         return _report(show, exports, redact)
 
     plan = workload.plan(repeat=repeat, mitigate=(), label="")
-    guest = _guest(**vm_options)
+    guest, precision = _guest(**vm_options), precision_of(until, time_limit)
     mode, wanted = _choose_states(states, custom, guest, reboot_command)
     usual_rounds, usual_repeat = _DEFAULT_SIZE[mode]
     plan = _checked(replace(plan, repeat=repeat or usual_repeat), guest, wanted)
@@ -153,7 +162,7 @@ def command(
     )
     warm_ups = int(mode == "guest") if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
-        inspector, switcher = RoundInspector(folder), StateSwitcher(plan, warm_ups)
+        inspector, switcher = RoundInspector(folder, precision), StateSwitcher(plan, warm_ups)
         if guest:
             switcher = GuestSwitcher(plan, warm_ups, guest)
         elif mode == "machine":
@@ -164,6 +173,7 @@ def command(
             with signals_as_errors():
                 if not Rounds(sweep, folder, plan, switcher, inspector, tell).run():
                     return EXIT_NEEDS_REBOOT
+                report_precision(precision)
                 status = _report(folder, exports, redact)
         except KptiprofError:
             switcher.restore(may_reboot=False)
@@ -180,11 +190,12 @@ def _guest(vm: str | None, **given: Any) -> Guest | None:
         if stray := next((name for name, value in given.items() if value), None):
             raise click.UsageError(f"--{stray.replace('_', '-')} needs --vm KERNEL.")
         return None
+    counts_instructions = given["vm_clock"] == "instructions"
     return Guest(
         kernel=_kernel(vm),
-        accelerator=choose_accelerator("auto"),
+        accelerator=choose_accelerator("icount" if counts_instructions else "auto"),
         cpu_model=given["vm_cpu_model"],
-        cpus=given["vm_cpus"] or Guest.cpus,
+        cpus=given["vm_cpus"] or (1 if counts_instructions else Guest.cpus),
         memory_mib=given["vm_memory"] or Guest.memory_mib,
         modules=given["vm_modules"],
         setup=given["vm_setup"],
@@ -268,7 +279,10 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
         resolve_command(plan.command)
     for state in states:
         check_guest(guest_in(state, guest))
-    if guest.accelerator != "tcg":
+    if guest.accelerator == "icount":
+        tell("the guests' clock counts instructions, so their figures are not hardware's timings")
+        return plan
+    if guest.accelerator == "kvm":
         tell("the guests use KVM; if a boot hangs, as it can in a VM, set KPTIPROF_ACCEL=tcg")
         return plan
     tell("the guests are emulated, so their timings are not hardware's")

@@ -49,6 +49,14 @@ def run_results(recording: "Recording", run_index: int) -> list[BenchmarkResult]
     if any("ramp_time" in word for word in manifest.command):
         # fio leaves the I/O of its ramp uncounted, and only its JSON says that there was one.
         results = [replace(r, work=None) if r.tool == "fio" else r for r in results]
+    # An import keeps every line that its figures need.
+    was_cut = run.output_cut_bytes and manifest.source != "import"
+    if was_cut and (totals := [p.name for p in parse_patterns(patterns) if p.pick == "sum"]):
+        cause = (
+            f"The middle of its output was too long to keep, so --metric {totals[0]} cannot be "
+            "summed. Let the command print less, as through grep, or `import` its whole log."
+        )
+        return [result.failed(cause, run.exit_code) for result in results]
     if not run.exit_code:
         return results
     cause = f"The command exited with status {run.exit_code}."

@@ -16,11 +16,6 @@ from kptiprof.analysis.stacks.places import places_of
 from kptiprof.analysis.stacks.samples import Location
 from kptiprof.analysis.stats.welch import Floats
 
-# In these a rank sleeps until another has something to say.
-_IDLE_CALLS = (
-    *("futex", "poll", "ppoll", "select", "pselect6", "wait4", "waitid"),
-    *("epoll_wait", "epoll_pwait", "epoll_pwait2", "recvfrom", "recvmsg"),
-)
 _POLLING_CALLS = frozenset({"sched_yield", "poll", "ppoll", "epoll_wait", "epoll_pwait"})
 # Fewer I/O calls than this say nothing about how much of the work a rank did.
 _FEWEST_IO_CALLS = 100
@@ -69,7 +64,7 @@ def _polling_share(span: Span, threads: pd.Index) -> Floats:
 def _idle_share(span: Span, threads: pd.Index) -> Floats:
     waits = span.table("waits")
     blocked_ns = waits["blocked_ns"].to_numpy() * span.per_row(waits, span.slices["share"])
-    idle = waits["syscall"].isin(_IDLE_CALLS).to_numpy()
+    idle = waits["syscall"].isin(frames.IDLE_CALLS).to_numpy()
     return _share_by_thread(threads, waits, blocked_ns * idle, blocked_ns)
 
 

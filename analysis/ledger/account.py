@@ -44,20 +44,21 @@ class Account:
     def probe_ns(self) -> float:
         return sum(self.probes.values())
 
-    def charge_probe(self, probe: str, ns: float, hides_it: Callable[[str, Frames], bool]) -> float:
-        """Brings a probe's time up to `ns`, out of the entries that hide what samples missed.
+    def charge_probe(self, probe: str, ns: float, hides_it: Callable[[str, Frames], bool]) -> None:
+        """Brings a probe's time up to `ns`, out of the entries that hide what samples missed."""
+        self.move_to_probe(probe, max(ns - self.probes[probe], 0.0), hides_it)
 
-        Returns the share of those entries that is left.
-        """
-        entries = [entry for entry in self.entries if hides_it(*entry)]
+    def move_to_probe(self, probe: str, ns: float, chosen: Callable[[str, Frames], bool]) -> float:
+        """Out of the chosen entries, or back if `ns` is negative. Returns their factor."""
+        entries = [entry for entry in self.entries if chosen(*entry)] if ns else []
         held_ns = sum(self.entries[entry] for entry in entries)
-        unsampled_ns = min(ns - self.probes[probe], held_ns)
-        if unsampled_ns <= 0:
+        if held_ns <= 0:
             return 1.0
-        left = 1 - unsampled_ns / held_ns
+        moved_ns = max(min(ns, held_ns), -self.probes[probe])
+        left = 1 - moved_ns / held_ns
         for entry in entries:
             self.entries[entry] *= left
-        self.probes[probe] += unsampled_ns
+        self.probes[probe] += moved_ns
         return left
 
 

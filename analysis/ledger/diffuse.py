@@ -3,6 +3,7 @@
 TLB refills, SSBD and microcode work that way, and so do a slower clock and a busy neighbour.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -43,6 +44,7 @@ class Background:
     factors: Floats
     finding: Diffuse | None = None
     even_ns: dict[str, float] = field(default_factory=dict)  # the finding's part of each bucket
+    speed: float = 1.0  # the factor of the median function, even where they do not agree
 
 
 def find_background(matrix: Matrix) -> Background:
@@ -68,7 +70,7 @@ def find_background(matrix: Matrix) -> Background:
     middle = _weighted_median(ratios, votes)
     agree = np.abs(ratios - middle) <= 2 * noise + abs(middle) / 2
     if votes[agree].sum() <= _EVEN_SHARE * votes.sum():
-        return Background(np.ones(len(matrix.entries)))
+        return Background(np.ones(len(matrix.entries)), speed=math.exp(middle))
 
     agreeing = list(chain.from_iterable(compress(groups, agree)))
     shared = deltas(*leaves.sums([agreeing]))[0]
@@ -81,7 +83,7 @@ def find_background(matrix: Matrix) -> Background:
         functions=len(groups),
         functions_agreeing=int(agree.sum()),
     )
-    return Background(_factors(matrix, factor), finding, even_ns)
+    return Background(_factors(matrix, factor), finding, even_ns, factor)
 
 
 def _factors(matrix: Matrix, factor: float) -> Floats:
@@ -115,6 +117,11 @@ def _between(one_end: float, value: float, other_end: float) -> float:
     return float(sorted((one_end, value, other_end))[1])
 
 
+def is_estimated(matrix: Matrix) -> bool:
+    """Whether the syscall counts come from brief windows."""
+    return any(each.record.pool.windows for each in matrix.everyone)
+
+
 def changed_counts(matrix: Matrix) -> set[str]:
     """The syscalls that are made more or less often per unit of work."""
     names = sorted({name for each in matrix.everyone for name in each.syscalls})
@@ -122,8 +129,7 @@ def changed_counts(matrix: Matrix) -> set[str]:
         side.mean(axis=0)
         for side in matrix.per_trial(lambda each: [each.syscalls.get(name, 0.0) for name in names])
     )
-    estimated = any(each.record.pool.windows for each in matrix.everyone)
-    same = _SAME_ESTIMATE if estimated else _SAME_COUNT
+    same = _SAME_ESTIMATE if is_estimated(matrix) else _SAME_COUNT
     changed = np.abs(after - before) > same * np.maximum(before, after)
     return {name for name, yes in zip(names, changed, strict=True) if yes}
 

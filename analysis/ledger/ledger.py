@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
-from kptiprof.analysis.ledger.diffuse import Background, Diffuse, changed_counts, find_background
+from kptiprof.analysis.ledger.diffuse import (
+    Background,
+    Diffuse,
+    changed_counts,
+    find_background,
+    is_estimated,
+)
+from kptiprof.analysis.ledger.findings import Finding, find_changes
 from kptiprof.analysis.ledger.levelling import gaps_in, level
 from kptiprof.analysis.ledger.matrix import Matrix
-from kptiprof.analysis.ledger.paths import PathDelta, compare_paths
+from kptiprof.analysis.ledger.paths import SMALLEST_FINDING, PathDelta, compare_paths
 from kptiprof.analysis.ledger.probe_cost import remove_unsampled_cost
 from kptiprof.analysis.ledger.workload import WorkloadAccount, open_accounts
 from kptiprof.analysis.runs import gaps
@@ -19,6 +26,8 @@ from kptiprof.analysis.stats.delta import Delta, delta, interval
 from kptiprof.tracer.recording.archive import Recording
 
 _SMALLEST_COUNT_SHARE = 0.01
+_OTHER_WORK = 0.1
+_CODE = (frames.KERNEL, frames.USER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +65,10 @@ class Ledger(Delta):
     unexplained: Delta | None = None  # the measured change less that sum
     buckets: list[BucketDelta] = field(default_factory=list)
     paths: list[PathDelta] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # Paths grew by far more than was lost, and others shrank to match.
+    only_moved: bool = False
+    other_work: CountDelta | None = None  # where the sides did not do the same per unit
     diffuse: Diffuse | None = None
     probe_ns: Delta | None = None
     cpu_ns: Delta | None = None  # summed over the working threads
@@ -107,6 +120,10 @@ def draw_up_ledger(
     threads = matrix.compare(lambda account: account.concurrency)
     peer_wait = matrix.compare(lambda account: account.peer_wait_ns)
     is_checked = all(plain) and not provisional
+    paths, findings = compare_paths(matrix, background), find_changes(matrix, background.speed)
+    if only_moved := _only_moved(paths, loss, traced):
+        paths = [replace(p, may_be_chance=True) if p.bucket in _CODE else p for p in paths]
+        findings = [finding for finding in findings if finding.bucket not in _CODE]
     return Ledger(
         **vars(loss),
         name=name,
@@ -116,16 +133,41 @@ def draw_up_ledger(
         traced=traced,
         unexplained=_unexplained(plain, matrix, loss.extra - traced.extra) if is_checked else None,
         buckets=sorted(buckets, key=lambda bucket: -bucket.extra),
-        paths=compare_paths(matrix, background),
+        paths=paths,
+        findings=findings,
+        only_moved=only_moved,
+        other_work=_other_work(matrix),
         diffuse=background.finding,
         probe_ns=matrix.compare(lambda account: account.probe_ns),
-        cpu_ns=matrix.compare(lambda a: a.bucket_ns(*frames.ON_CPU) * a.concurrency),
+        cpu_ns=matrix.compare(lambda account: account.all_cpu_ns),
         peer_wait_ns=peer_wait if gaps.tells_peer_waits(lacking) else None,
         crossing=_crossing_cost(matrix, loss) if gaps.tells_crossings(lacking) else None,
         counts=[each for each in _count_deltas(matrix) if gaps.is_counted(each.name, lacking)],
         working_threads=(threads.base, threads.new),
         only_launchers=any(each.only_launchers for each in matrix.everyone),
     )
+
+
+def _only_moved(paths: list[PathDelta], loss: Delta, traced: Delta) -> bool:
+    """As when a sampler keeps step with a loop, or a kernel renames its functions."""
+    moves = [path.extra for path in paths if path.bucket in _CODE and path.significant]
+    grown, shrunk = sum(ns for ns in moves if ns > 0), -sum(ns for ns in moves if ns < 0)
+    largest_ns = max(abs(loss.extra), abs(traced.extra), SMALLEST_FINDING * traced.base)
+    return min(grown, shrunk) > 2 * largest_ns
+
+
+def _other_work(matrix: Matrix) -> CountDelta | None:
+    """A thread that polls for a slower one makes more calls, but does no more work."""
+
+    def calls(account: WorkloadAccount) -> float:
+        polls = sum(account.syscalls.get(name, 0.0) for name in frames.POLLING_CALLS)
+        return crossings(account.totals) - polls
+
+    for name, amount in (("syscalls and faults", calls), ("bytes", attrgetter("bytes"))):
+        change = matrix.compare(amount)
+        if abs(change.beyond_noise()) > _OTHER_WORK * change.size * (1 + is_estimated(matrix)):
+            return CountDelta(**vars(change), name=name)
+    return None
 
 
 def _time_per_unit(base: Sequence[Span], new: Sequence[Span]) -> Delta:

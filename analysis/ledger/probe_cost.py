@@ -9,6 +9,7 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.stacks import frames
@@ -16,6 +17,9 @@ from kptiprof.tracer.recording.manifest import Calibration, Run
 
 # The calibration loop makes a write and a read for each switch.
 _SYSCALLS_PER_SWITCH = 2
+_FEWEST_TO_POOL = 4
+# Chance alone spreads the runs further than is put down to it this often.
+_RARE = 0.05
 
 
 def calibration_of(account: WorkloadAccount) -> Calibration | None:
@@ -26,6 +30,7 @@ def calibration_of(account: WorkloadAccount) -> Calibration | None:
 def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
     """In one state all runs share a cost. Otherwise each has its own, whose error then counts as
     spread between runs; a shared error would pass for a difference between the sides."""
+    _steady_syscall_probes(accounts, one_state)
     costs = [_switch_probe_ns(account) for account in accounts]
     known = [ns for ns in costs if ns is not None]
     for account, own_ns in zip(accounts, costs, strict=True):
@@ -34,6 +39,50 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
             switches = account.counts["voluntary_switches"] + account.counts["involuntary_switches"]
             account.charge_probe(frames.SWITCH_PROBES, switches * each_ns, frames.hides_scheduler)
         _remove_function_probes(account)
+        _remove_collector(account)
+
+
+def _remove_collector(account: WorkloadAccount) -> None:
+    """Where the workload keeps every CPU busy, it waits while the collector runs."""
+    record = account.record
+    if record.capture and record.run.wall_s:
+        share = record.capture.collector_ns_per_cpu / (record.run.wall_s * 1e9)
+        ns = share * account.span.ns_per_unit
+        account.charge_probe(frames.COLLECTOR, ns, lambda bucket, _: bucket == frames.RUN_QUEUE)
+
+
+def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
+    """Samples give each run's cost per syscall only roughly, and the error would pass for a loss.
+
+    So each is drawn towards the mean of all, as far as chance explains how much they differ.
+    Between states, the mean is that of what they cost beyond their own calibration.
+    """
+    sampled = [each for each in accounts if each.counts["syscalls"] and each.samples]
+    if len(sampled) < _FEWEST_TO_POOL:
+        return
+    calls, probe_ns, cpu_ns, samples = np.array(
+        [
+            (a.counts["syscalls"], a.probes[frames.SYSCALL_PROBES], a.counts["cpu_ns"], a.samples)
+            for a in sampled
+        ]
+    ).T
+    share = float(probe_ns.sum() / cpu_ns.sum())
+    chance = float(np.mean(share * (1 - share) / samples * (cpu_ns / calls) ** 2))
+    known = np.array([0.0 if one_state else _calibrated_syscall_ns(each) for each in sampled])
+    deviations = probe_ns / calls - known - np.mean(probe_ns / calls - known)
+    spread = float(np.var(deviations, ddof=1))
+    if not spread:
+        return
+    usual = chance * chdtri(len(sampled) - 1, _RARE) / (len(sampled) - 1)
+    for account, error_ns in zip(
+        sampled, deviations * calls * min(usual / spread, 1.0), strict=True
+    ):
+        account.move_to_probe(frames.SYSCALL_PROBES, -float(error_ns), frames.is_on_cpu)
+
+
+def _calibrated_syscall_ns(account: WorkloadAccount) -> float:
+    calibration = calibration_of(account)
+    return calibration.syscall_traced_ns - calibration.syscall_plain_ns if calibration else 0.0
 
 
 def function_probe_ns(hits: pd.DataFrame, run: Run) -> pd.Series:
@@ -71,6 +120,6 @@ def _switch_probe_ns(account: WorkloadAccount) -> float | None:
     if calibration is None:
         return None
     sampled_ns = account.probes[frames.SYSCALL_PROBES] / (account.counts["syscalls"] or 1.0)
-    syscall_ns = max(calibration.syscall_traced_ns - calibration.syscall_plain_ns, sampled_ns)
+    syscall_ns = max(_calibrated_syscall_ns(account), sampled_ns)
     added_ns = calibration.switch_traced_ns - calibration.switch_plain_ns
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)

@@ -26,6 +26,8 @@ _REAL_SHARE = 0.15
 _FEWEST_IO_CALLS = 1000
 # Of the span. A step that only waits, and for less than this, passes for start-up.
 _SHORTEST_STEP = 0.02
+# Of its life. A parent that waits this long for its children did no more than start them.
+_ONLY_WAITING = 0.8
 
 
 def counters_of(times: pd.DataFrame) -> Floats:
@@ -42,6 +44,13 @@ def thread_totals(span: Span) -> pd.DataFrame:
     totals = sum_by(index.get_indexer(times["thread"].to_numpy()), inside, len(index))
     columns = dict(zip(THREAD_COUNTERS, totals.T, strict=True))
     columns["life_ns"] = columns["cpu_ns"] + columns["blocked_ns"] + columns["runnable_ns"]
+    waits = span.table("waits")
+    for_children = (
+        waits["blocked_ns"].to_numpy() * waits["syscall"].isin(("wait4", "waitid")).to_numpy()
+    )
+    for_children = for_children * span.per_row(waits, span.slices["share"])
+    waiters = index.get_indexer(waits["thread"].to_numpy())
+    columns["child_wait_ns"] = sum_by(waiters, for_children, len(index))
     facts = ("process", "host", "start_ns", "end_ns")
     columns |= {name: threads[name].to_numpy()[first] for name in facts}
     kept = (threads["kind"].to_numpy()[first] == "workload") & (columns["life_ns"] > 0)
@@ -111,6 +120,7 @@ def _waiting_steps(threads: pd.DataFrame, busy: NDArray[np.bool_], span: Span) -
 def _scores(threads: pd.DataFrame) -> Floats:
     names, processes = pd.factorize(threads["process"])
     eligible = np.array([name not in LAUNCHERS for name in processes], dtype=bool)[names]
+    eligible &= (threads["child_wait_ns"] < _ONLY_WAITING * threads["life_ns"]).to_numpy()
     eligible |= not eligible.any()
     names = names[eligible]
     life_ns, cpu_ns, io_calls = (

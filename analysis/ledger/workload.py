@@ -45,8 +45,10 @@ class WorkloadAccount(Account):
     counts: dict[str, float] = field(default_factory=dict)
     totals: dict[str, float] = field(default_factory=dict)
     syscalls: dict[str, float] = field(default_factory=dict)
+    bytes: float = 0.0  # that the syscalls moved, per unit of work
     samples: float = 0.0
     concurrency: float = 0.0  # the mean number of working threads alive
+    working_cpu_ns: float = 0.0  # their sum per unit of work, with the probes
     only_launchers: bool = False  # the ranks were not traced
     merged_stacks: int = 0  # of its recording, whose light callees were merged
     # Where any were, for `diff`: the on-CPU time again, by process, syscall and last function.
@@ -56,11 +58,17 @@ class WorkloadAccount(Account):
     def peer_wait_ns(self) -> float:
         return sum(ns for entry, ns in self.entries.items() if frames.is_peer_wait(*entry))
 
-    def charge_probe(self, probe: str, ns: float, hides_it: Callable[[str, Frames], bool]) -> float:
-        left = super().charge_probe(probe, ns, hides_it)
-        for entry in (entry for entry in self.by_function if hides_it(*entry)):
+    def move_to_probe(self, probe: str, ns: float, chosen: Callable[[str, Frames], bool]) -> float:
+        left = super().move_to_probe(probe, ns, chosen)
+        for entry in (entry for entry in self.by_function if chosen(*entry)):
             self.by_function[entry] *= left
         return left
+
+    @property
+    def all_cpu_ns(self) -> float:
+        """The on-CPU buckets summed over the working threads, however many were at work when."""
+        mean_ns = self.counts["cpu_ns"]
+        return mean_ns and self.bucket_ns(*frames.ON_CPU) * self.working_cpu_ns / mean_ns
 
     @property
     def record(self) -> RunRecord:
@@ -183,6 +191,8 @@ class _Bookkeeper:
         account.totals = dict(zip(THREAD_COUNTERS, totals.tolist(), strict=True))
         calls, share = span.table("syscalls"), span.slices["share"]
         counts = calls["count"].to_numpy() * span.per_row(calls, share) / span.work
+        account.working_cpu_ns = float(self._working["cpu_ns"].sum()) / span.work
+        account.bytes = float(calls["bytes"].to_numpy() @ span.per_row(calls, share)) / span.work
         account.syscalls = _totals(
             calls["name"].to_numpy()[counts > 0], counts[counts > 0].tolist()
         )

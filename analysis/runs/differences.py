@@ -19,7 +19,7 @@ def differences(base: Side, new: Side) -> list[StateChange]:
     ):
         if was and now and was != now:
             changes.append(StateChange(name, was, now, "unrelated"))
-    return changes + _parameter_changes(base, new)
+    return changes + _parameter_changes(base, new) + _settings_changes(base, new)
 
 
 def confounders(changes: list[StateChange]) -> list[StateChange]:
@@ -66,3 +66,20 @@ def _parameters(side: Side) -> dict[str, str]:
         for name, value in result.parameters.items():
             values.setdefault(name, set()).add(str(value))
     return {name: ", ".join(sorted(seen)) for name, seen in values.items()}
+
+
+def _settings_changes(base: Side, new: Side) -> list[StateChange]:
+    """A file that differs from run to run is the workload's data, not its settings."""
+    before, after = _digests(base), _digests(new)
+    return [
+        StateChange(f"file {name}", min(before[name]), min(after[name]), "unrelated")
+        for name in before
+        if len(before[name]) == len(after.get(name, ())) == 1 and before[name] != after[name]
+    ]
+
+
+def _digests(side: Side) -> dict[str, set[str]]:
+    digests: dict[str, set[str]] = {}
+    for name, digest in (pair for each in side.usable for pair in each.run.settings_files.items()):
+        digests.setdefault(name, set()).add(digest)
+    return digests

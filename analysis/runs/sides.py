@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from kptiprof.analysis.benchmarks import BenchmarkResult, run_results
+from kptiprof.analysis.runs.cold import stands_apart
 from kptiprof.analysis.runs.pooling import PooledRun
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.state.fleet import Fleet, fleet_of
@@ -48,6 +49,11 @@ class RunRecord:
     @cached_property
     def results(self) -> list[BenchmarkResult]:
         return run_results(self.recording, self.index)
+
+    @property
+    def main_figures(self) -> dict[str, float]:
+        figures = {each.name: each.value for result in self.results for each in result.headlines}
+        return figures or {"": self.run.wall_s or 0.0}
 
     @cached_property
     def fleet(self) -> Fleet:
@@ -123,7 +129,22 @@ class Side:
 
     @cached_property
     def usable(self) -> list[RunRecord]:
-        return [record for record in self.runs if record.failure is None]
+        return [run for run in self.runs if run.failure is None and run not in self.cold]
+
+    @cached_property
+    def cold(self) -> set[RunRecord]:
+        """Each recording's first run, where it is unlike the later ones of its kind."""
+        found = set()
+        for first in (run for run in self.runs if not (run.index or run.failure)):
+            later = [
+                run.main_figures
+                for run in self.runs
+                if run.recording is first.recording and run.index and not run.failure
+                if run.run.traced == first.run.traced
+            ]
+            if first.run.wall_s and stands_apart(first.main_figures, later):
+                found.add(first)
+        return found
 
     @property
     def plain(self) -> list[RunRecord]:
@@ -154,6 +175,10 @@ class Side:
     @property
     def emulated(self) -> bool:
         return any(record.fleet.emulated for record in self.usable or self.runs)
+
+    @property
+    def counts_instructions(self) -> bool:
+        return any(record.fleet.counts_instructions for record in self.usable or self.runs)
 
 
 def load_side(path: Path) -> Side:

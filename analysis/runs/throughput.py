@@ -8,7 +8,7 @@ import numpy as np
 
 from kptiprof.analysis.benchmarks import Metric
 from kptiprof.analysis.runs.sides import RunRecord, Side
-from kptiprof.analysis.runs.trials import Trials
+from kptiprof.analysis.runs.trials import Trials, by_boot
 from kptiprof.analysis.stats.change import Change, compare_samples
 from kptiprof.analysis.stats.delta import Interval
 from kptiprof.analysis.stats.gate import Figure
@@ -23,6 +23,7 @@ class Throughput(Change):
     higher_is_better: bool
     headline: bool = True
     phase: str | None = None
+    trial: str = "run"  # or "boot", where each side has several
     base_values: list[float] = field(default_factory=list)  # one for each trial
     new_values: list[float] = field(default_factory=list)
 
@@ -103,6 +104,7 @@ def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[st
                 higher_is_better=metric.higher_is_better,
                 headline=metric.headline or not has_headline,
                 phase=metric.phase,
+                trial="boot" if by_boot(*trials.sides) else "run",
                 base_values=before,
                 new_values=after,
             )

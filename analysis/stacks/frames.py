@@ -24,7 +24,8 @@ BUCKETS = (*ON_CPU, WAIT, RUN_QUEUE)
 SYSCALL_PROBES = "syscall-probes"
 SWITCH_PROBES = "switch-probes"
 FUNCTION_PROBES = "function-probes"
-PROBES = (SYSCALL_PROBES, SWITCH_PROBES, FUNCTION_PROBES)
+COLLECTOR = "collector"  # waiting for a CPU that it holds
+PROBES = (SYSCALL_PROBES, SWITCH_PROBES, FUNCTION_PROBES, COLLECTOR)
 
 UNKNOWN = "[unknown]"
 ENTRY_FRAME = "[entry-exit]"
@@ -34,6 +35,13 @@ UNSTAFFED_FRAME = "[start-up and tear-down]"
 MERGED_FRAME = "[light callees]"
 # The last close of a file runs from here, after the syscall's exit tracepoint.
 AFTER_EXIT = "task_work_run"
+# In these a thread sleeps until another has something to say.
+IDLE_CALLS = (
+    *("futex", "poll", "ppoll", "select", "pselect6", "wait4", "waitid"),
+    *("epoll_wait", "epoll_pwait", "epoll_pwait2", "recvfrom", "recvmsg"),
+)
+# A thread that waits longer makes more of these.
+POLLING_CALLS = (*IDLE_CALLS, "sched_yield", "nanosleep", "clock_nanosleep", "clock_gettime")
 
 
 class _Names(dict[str, bool]):

@@ -27,6 +27,7 @@ _UNRELATED = {
     "thp": "transparent huge pages",
     "virtual": "virtual machine",
     "emulated": "emulation",
+    "counts_instructions": "instruction clock",
 }
 # Mount options that name an instance, not a behaviour.
 _INSTANCE_OPTIONS = ("lowerdir", "upperdir=", "workdir=", "clientaddr=", "mountport=", "fd=")

@@ -56,6 +56,10 @@ class Fleet:
     def emulated(self) -> bool:
         return any(member.likeness.emulated for member in self.members)
 
+    @property
+    def counts_instructions(self) -> bool:
+        return any(member.likeness.counts_instructions for member in self.members)
+
 
 def fleet_of(recording: Recording, run: int) -> Fleet:
     nodes = recording.manifest.nodes

@@ -60,6 +60,7 @@ class HostState:
     boot_id: str | None
     virtual: bool | None
     emulated: bool  # True only where it is certain
+    counts_instructions: bool  # its clock does, a nanosecond for each
     pcid: bool | None
     out_of_tree_modules: tuple[str, ...]
     file_systems: tuple[FileSystem, ...]
@@ -111,6 +112,7 @@ def interpret(snapshot: Snapshot, task_status: Mapping[str, str] | None = None) 
     if not files and "spectre_v2" not in readings:
         statuses |= dict.fromkeys(_before_the_files(arch), Status.UNKNOWN)
     other = tags - _NOT_IN_OTHER - {spectre_v2}
+    clock = text("/sys/devices/system/clocksource/clocksource0/current_clocksource")
     return HostState(
         pti=pti,
         spectre_v2=spectre_v2,
@@ -128,14 +130,15 @@ def interpret(snapshot: Snapshot, task_status: Mapping[str, str] | None = None) 
         smt={"1": "on", "0": "off"}.get(text(CPU + "smt/active") or ""),
         online_cpus=text(CPU + "online"),
         governor=_tallied(text("governors")),
-        clocksource=text("/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+        clocksource=clock and clock.removesuffix("-early"),  # the TSC, in a boot's first second
         thp=_word(text("/sys/kernel/mm/transparent_hugepage/enabled"), r"\[(\w+)\]"),
         lockdown=_word(text("/sys/kernel/security/lockdown"), r"\[(\w+)\]"),
         lustre=_word(text("/sys/fs/lustre/version") or text("/proc/fs/lustre/version"), r"(\d\S*)"),
         boot_id=text("/proc/sys/kernel/random/boot_id"),
         virtual=_virtual(snapshot, x86_flags),
         # "QEMU Virtual CPU" proves nothing: KVM guests have that name too.
-        emulated=text("KPTIPROF_GUEST") == "tcg" or "QEMU TCG" in (model or ""),
+        emulated=text("KPTIPROF_GUEST") in ("tcg", "icount") or "QEMU TCG" in (model or ""),
+        counts_instructions=text("KPTIPROF_GUEST") == "icount",
         pcid="pcid" in x86_flags if x86_flags else None,
         out_of_tree_modules=tuple(re.findall(r"(?m)^(\S+) \(\w*O", snapshot.get("modules", ""))),
         file_systems=_file_systems(snapshot),

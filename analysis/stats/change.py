@@ -38,6 +38,7 @@ class Change(Delta):
     p_mann_whitney: float | None = None
     base_outliers: list[int] = field(default_factory=list)  # positions; they stay in the means
     new_outliers: list[int] = field(default_factory=list)
+    without_outliers: "Change | None" = None  # where there are some
     runs_needed: int | None = None  # in all, on each side, to settle an unclear result
 
 
@@ -55,11 +56,16 @@ def compare_samples(base: Sequence[float], new: Sequence[float]) -> Change:
     if not len(base) or not len(new) or not np.isfinite([*base, *new]).all():
         raise ValueError("each side needs at least one run, and every value must be finite")
     change = compare_summaries(_summarise(base), _summarise(new))
+    odd = outliers(base), outliers(new)
+    usual = (
+        _summarise(np.delete(runs, at).tolist()) for runs, at in zip((base, new), odd, strict=True)
+    )
     return replace(
         change,
         p_mann_whitney=None if change.significant is None else mann_whitney(base, new),
-        base_outliers=outliers(base),
-        new_outliers=outliers(new),
+        base_outliers=odd[0],
+        new_outliers=odd[1],
+        without_outliers=compare_summaries(*usual) if any(odd) else None,
     )
 
 

@@ -33,6 +33,7 @@ class Gate:
     figures: int
     failures: list[Breach]
     within_noise: list[Breach]
+    undecided: list[str]  # the figures that may be over the limit, or may not
     missing: list[str]  # what the base side has a figure for, and the new side has not
 
 
@@ -48,19 +49,39 @@ def apply_gate(
     move either way in a figure whose good direction is unknown; so does a missing figure.
     """
     figures = list(figures)
-    breaches = []
-    for figure in figures:
-        change = figure.change
-        percent = change.change_pct_of_average if of_average else change.change_pct
-        improved = figure.higher_is_better == (change.new > change.base)
-        if not improved and (percent is None or abs(percent) > limit_pct + _SLACK_PCT):
-            breaches.append(Breach(figure.name, change, figure.higher_is_better, percent))
+    breaches = [breach for figure in figures if (breach := _breach(figure, limit_pct, of_average))]
     failures = [breach for breach in breaches if breach.change.significant is not False]
+    proved = {breach.name for breach in failures if breach.change.significant}
     return Gate(
         limit_pct=limit_pct,
         passed=bool(figures) and not failures and not missing,
         figures=len(figures),
         failures=failures,
         within_noise=[breach for breach in breaches if breach.change.significant is False],
+        undecided=[
+            figure.name
+            for figure in figures
+            if figure.name not in proved and _may_breach(figure, limit_pct, of_average)
+        ],
         missing=list(missing),
     )
+
+
+def _breach(figure: Figure, limit_pct: float, of_average: bool) -> Breach | None:
+    """One wild run must not hide what all the others show."""
+    found = []
+    for change in filter(None, (figure.change, figure.change.without_outliers)):
+        percent = change.change_pct_of_average if of_average else change.change_pct
+        improved = figure.higher_is_better == (change.new > change.base)
+        is_over = not improved and (percent is None or abs(percent) > limit_pct + _SLACK_PCT)
+        if is_over and (change is figure.change or change.significant):
+            found.append(Breach(figure.name, change, figure.higher_is_better, percent))
+    return min(found, key=lambda breach: breach.change.significant is False, default=None)
+
+
+def _may_breach(figure: Figure, limit_pct: float, of_average: bool) -> bool:
+    ci = figure.change.ci_pct_of_average if of_average else figure.change.ci_pct
+    if ci is None:
+        return True
+    losses = {True: [-ci[0]], False: [ci[1]], None: [-ci[0], ci[1]]}[figure.higher_is_better]
+    return max(losses) > limit_pct + _SLACK_PCT

@@ -1,17 +1,18 @@
 """Pins a cost on a mitigation, but only one that differs and whose cost can land there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from kptiprof.analysis.cluster.names import BACKING_STORE, CLIENT, NETWORK, UNKNOWN_TIER
+from kptiprof.analysis.ledger.ledger import CountDelta
 from kptiprof.analysis.runs.differences import confounders, mixed_mitigations
 from kptiprof.analysis.runs.gaps import gaps_of
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state.changes import StateChange, changed_mechanisms, changed_nodes
 from kptiprof.analysis.state.fleet_changes import HOST
-from kptiprof.analysis.state.mechanisms import MECHANISMS
+from kptiprof.analysis.state.mechanisms import DIFFUSE, MECHANISMS
 from kptiprof.analysis.state.status import IDLE
 from kptiprof.tracer.recording.gaps import KERNEL_STACKS
 from kptiprof.tracer.recording.nodes import node_set
@@ -22,6 +23,10 @@ _WITHOUT_DIRECTION = frozenset({"microcode", "smt", "pcid", "unrecognised"})
 _PAID_BY_CROSSING = frozenset(
     {"pti", "verw", "bhi-loop", "ibpb-entry", "bhb", "rfi-flush", "stf-barrier"}
 )
+# The kernel uses these thunks in place of the others, so no sample tells their costs apart.
+_COMES_WITH = {"its-thunks": "retpoline"}
+# Of the measured change. The rest may be within noise, but a sliver names no cause.
+_LEAST_CARRIED = 0.3
 
 
 class Reason(Enum):
@@ -36,6 +41,8 @@ class Reason(Enum):
     SERVERS_DO_NOT_CROSS = auto()
     NO_SERVER_TIME = auto()
     CONFOUNDED = auto()
+    OTHER_WORK = auto()
+    LIKE_DRIFT = auto()
     SMALLER_PART = auto()
     UNUSUAL_PLACE = auto()
     EACH_IN_ITS_PLACE = auto()
@@ -46,6 +53,9 @@ class Reason(Enum):
     ITS_PLACE = auto()
 
 
+_UNPLACED = (Reason.SMALLER_PART, Reason.UNUSUAL_PLACE, Reason.SAME_PLACE, Reason.LIKE_DRIFT)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     new_is_slower: bool
@@ -53,7 +63,12 @@ class Evidence:
     tier: str | None = None  # beyond the client, where one took it
     stragglers: set[str] = field(default_factory=set)  # lagging on the slower side alone
     provisional: bool
+    shares: Mapping[str, float] = field(default_factory=dict)  # of the change, by place
+    other_work: CountDelta | None = None
+    # The way in and out of the kernel slowed most, and kernel and user code both slowed with it.
+    spills_over: bool = False
     may_be_drift: bool = False  # a change in the machine's own speed would look the same
+    is_relative: bool = False  # the first place grew against the rest of its own run
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,7 @@ class Cause:
     only_likely: bool = False
     others: list[str] = field(default_factory=list)  # what else differs, by name
     mixed_side: str = ""
+    companions: list[str] = field(default_factory=list)  # they came with the one that is named
     seen: Evidence | None = None
 
 
@@ -80,7 +96,10 @@ def attribute(base: Side, new: Side, changes: list[StateChange], seen: Evidence)
         return Cause(Reason.NONE_DIFFERS, others=_unrelated(changes))
     if KERNEL_STACKS in gaps_of(record.run for record in base.traced + new.traced):
         seen = replace(seen, places=[])  # every mitigation's own code is out of sight
-    return replace(_among(changes, seen), seen=seen)
+    cause = replace(_among(changes, seen), seen=seen)
+    if seen.other_work and (cause.is_named or cause.reason in _UNPLACED):
+        return replace(cause, reason=Reason.OTHER_WORK, is_named=False, only_likely=False)
+    return cause
 
 
 def _among(changes: list[StateChange], seen: Evidence) -> Cause:
@@ -144,11 +163,14 @@ def _by_location(cause: Cause, changes: list[StateChange]) -> Cause:
 
 def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) -> Cause:
     places = seen.places
-    fitting = [key for key in suspects if MECHANISMS[key].buckets.intersection(places)]
+    own_code = [frames.ENTRY_EXIT] * seen.spills_over
+    fitting = [key for key in suspects if MECHANISMS[key].buckets.intersection(places + own_code)]
     if others := _unrelated(changes):
         return Cause(Reason.CONFOUNDED, fitting or suspects, others=others)
-    if len(fitting) == 1 and places[0] in MECHANISMS[fitting[0]].buckets:
-        return _single_out(fitting[0], changes, seen)
+    companions = [key for key in fitting if _COMES_WITH.get(key) in fitting]
+    leading = [key for key in fitting if key not in companions]
+    if len(leading) == 1 and _carries(leading[0], seen):
+        return _single_out(leading[0], companions, changes, seen)
     if len(suspects) == 1:
         return Cause(Reason.SMALLER_PART if fitting else Reason.UNUSUAL_PLACE, suspects)
     owners = [[key for key in fitting if place in MECHANISMS[key].buckets] for place in places]
@@ -157,14 +179,29 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
     return Cause(Reason.SAME_PLACE, fitting if len(fitting) > 1 else suspects)
 
 
-def _single_out(key: str, changes: list[StateChange], seen: Evidence) -> Cause:
+def _carries(key: str, seen: Evidence) -> bool:
+    """Whether the places where it lands hold most of the change. Waiting for a CPU follows."""
+    places = MECHANISMS[key].buckets
+    if seen.spills_over and {frames.ENTRY_EXIT, DIFFUSE} <= places:
+        places |= {frames.KERNEL, frames.USER, frames.THUNKS}
+    held = sum(share for place, share in seen.shares.items() if place in places)
+    rest = sum(s for place, s in seen.shares.items() if place not in {*places, frames.RUN_QUEUE})
+    return held > rest and held >= _LEAST_CARRIED
+
+
+def _single_out(
+    key: str, companions: list[str], changes: list[StateChange], seen: Evidence
+) -> Cause:
     local = [each for each in changes if not _on_servers(each)]
     nodes = changed_nodes(each for each in local if key in each.mechanisms)
     if key == "unrecognised":
         return Cause(Reason.UNRECOGNISED, [key], nodes)
-    rivals = _names(each for each in changed_mechanisms(local) if each != key)
+    rivals = _names(each for each in changed_mechanisms(local) if each not in (key, *companions))
     rivals += ["the servers"] * any(each.mechanisms and _on_servers(each) for each in changes)
+    # Microcode may land anywhere, so its place is no evidence for it.
+    if seen.may_be_drift and (not seen.is_relative or key in _WITHOUT_DIRECTION):
+        return Cause(Reason.LIKE_DRIFT, [key], nodes)
     # Two machines of one kind still differ a little.
     other_host = any(each.name == HOST for each in changes)
     only_likely = seen.provisional or other_host or seen.may_be_drift
-    return Cause(Reason.ITS_PLACE, [key], nodes, True, only_likely, rivals)
+    return Cause(Reason.ITS_PLACE, [key], nodes, True, only_likely, rivals, companions=companions)

@@ -2,22 +2,29 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Literal
 
 from kptiprof.analysis.cluster.compare import RpcDelta
 from kptiprof.analysis.cluster.silence import SilentProbe
 from kptiprof.analysis.cluster.spread import Spread
 from kptiprof.analysis.ledger.events import CounterClue
+from kptiprof.analysis.ledger.findings import Finding
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.runs.throughput import Throughput
 from kptiprof.analysis.state.changes import StateChange
+from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.stats.delta import Delta
 from kptiprof.analysis.verdict.cause import Cause
 from kptiprof.analysis.verdict.places import Location
 from kptiprof.analysis.verdict.tiers import TierFinding
 
+# With an interval that reaches further than this, no change is no answer yet.
+UNCHANGED_PCT = 5.0
+
 
 class Answer(Enum):
     CHANGED = auto()
+    FOUND = auto()  # something grew against the rest of its run; the throughput does not show it
     UNCHANGED = auto()
     TOO_FEW_RUNS = auto()
     TOO_NOISY = auto()
@@ -55,6 +62,8 @@ class Verdict:
     # Those that moved, the largest change first; failing any, the one that came nearest.
     figures: list[Throughput] = field(default_factory=list)
     changes: list[StateChange] = field(default_factory=list)
+    within_pct: float | None = None  # no figure changed by more, unless some are known to have
+    findings: list[Finding] = field(default_factory=list)
     location: Location | None = None
     in_tier: TierFinding | None = None
     stragglers: list[Spread] = field(default_factory=list)  # on the slower side alone
@@ -66,6 +75,32 @@ class Verdict:
     silent: dict[str, list[SilentProbe]] = field(default_factory=dict)  # by side
     missing_nodes: list[str] = field(default_factory=list)
     tally: Tally | None = None
+
+    @property
+    def throughput(self) -> Literal["changed", "unchanged", "unknown"]:
+        """Which of the three answers the benchmark's own figures give."""
+        if self.answer is Answer.CHANGED and self.figures[0].significant:
+            return "changed"
+        is_narrow = self.within_pct is not None and self.within_pct <= UNCHANGED_PCT
+        return "unchanged" if is_narrow and self.answer is not Answer.OTHER_WORK else "unknown"
+
+    @property
+    def more_runs(self) -> int | None:
+        """On each side, to settle an unknown throughput."""
+        figure = self.figures[0] if self.figures and self.throughput == "unknown" else None
+        if not (figure and figure.runs_needed):
+            return None
+        return figure.runs_needed - min(figure.base_runs, figure.new_runs)
+
+    @property
+    def sign(self) -> int:
+        """-1 where it is about time that was saved."""
+        if self.answer is Answer.FOUND:
+            return 1 if self.findings[0].extra > 0 else -1
+        return -1 if self.figures and self.figures[0].loss_pct < 0 else 1
+
+    def mechanism_in(self, bucket: str) -> str | None:
+        return next((key for key in self.mitigations if bucket in MECHANISMS[key].buckets), None)
 
     @property
     def slower(self) -> bool | None:

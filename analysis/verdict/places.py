@@ -1,9 +1,11 @@
 """Finds the one or two places in a ledger that took most of the change."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from kptiprof.analysis.ledger.findings import Finding
 from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
 from kptiprof.analysis.ledger.paths import PathDelta
 from kptiprof.analysis.runs.spans import WHOLE_RUN
@@ -14,6 +16,7 @@ MOST = 0.6
 _NEARLY_ALL_EVEN = 0.8
 _SECOND_PLACE = 0.25
 _OVERSTATED = 1.1
+_CODE = (frames.KERNEL, frames.USER)
 # A profile's bucket is a finding when its share of the change passes its own share by this.
 _BEYOND_EVEN = 0.15
 
@@ -44,7 +47,9 @@ class Location:
     places: list[Place] = field(default_factory=list)
     doubt: Doubt | None = None
     of_cpu_time: bool = False  # the threads take turns, so the shares leave out their waiting
+    is_relative: bool = False  # made of the findings alone
     is_overstated: bool = False  # the places come to more than was measured
+    shares: dict[str, float] = field(default_factory=dict)  # of every place, not only those shown
     stands_in_for: str | None = None  # a phase that has no ledger of its own
 
     @property
@@ -57,7 +62,7 @@ def locate(ledger: Ledger, sign: int) -> Location:
     if ledger.only_launchers:
         return Location(ledger, doubt=Doubt.ONLY_LAUNCHER)
     if ledger.toward(sign) <= 0 or (ledger.name == WHOLE_RUN and ledger.significant is False):
-        return Location(ledger, doubt=Doubt.NOT_IN_WALL_TIME)
+        return locate_findings(ledger, sign) or Location(ledger, doubt=Doubt.NOT_IN_WALL_TIME)
     buckets, whole_ns = ledger.buckets, abs(ledger.extra)
     if of_cpu_time := _waiting_follows_cpu(ledger, sign):
         buckets = [bucket for bucket in buckets if bucket.name in frames.ON_CPU]
@@ -73,7 +78,26 @@ def locate(ledger: Ledger, sign: int) -> Location:
         Doubt.UNEXPLAINED if _is_unexplained(ledger) else None,
         of_cpu_time,
         is_overstated=found_ns > _OVERSTATED * whole_ns,
+        shares={place.name: place.share for place in places},
     )
+
+
+def causes(ledger: Ledger, sign: int) -> list[Finding]:
+    """The findings in that direction. A wait for other threads counts only where it is all."""
+    found = [finding for finding in ledger.findings if finding.toward(sign) > 0]
+    own = [finding for finding in found if not finding.is_echo]
+    return own if own or (ledger.diffuse and ledger.diffuse.beyond_noise(sign) > 0) else found
+
+
+def locate_findings(ledger: Ledger, sign: int) -> Location | None:
+    """Where the wall time cannot say how much there is to explain."""
+    by_bucket: dict[str, float] = defaultdict(float)
+    for finding in causes(ledger, sign):
+        by_bucket[finding.bucket] += finding.toward(sign)
+    shares = {name: ns / sum(by_bucket.values()) for name, ns in by_bucket.items()}
+    places = sorted((Place(n, by_bucket[n], s) for n, s in shares.items()), key=lambda p: -p.ns)
+    shown = places[:1] + [place for place in places[1:2] if place.share >= _SECOND_PLACE]
+    return Location(ledger, shown, is_relative=True, shares=shares) if places else None
 
 
 def locate_in_profile(ledger: Ledger, sign: int, sees_exit: bool) -> Location:
@@ -85,12 +109,13 @@ def locate_in_profile(ledger: Ledger, sign: int, sees_exit: bool) -> Location:
         doubt = Doubt.LIKE_THE_REST
     elif top.name == frames.USER and not sees_exit:
         doubt = Doubt.NO_ADDRESSES
-    return Location(ledger, [place], doubt)
+    return Location(ledger, [place], doubt, shares={place.name: place.share})
 
 
 def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place]:
     """The leading one first. They do not overlap: an even change leaves a bucket its excess."""
-    found = sorted((b for b in buckets if b.beyond_noise(sign) > 0), key=lambda b: -b.toward(sign))
+    found = [own for bucket in buckets if (own := _beyond_noise(ledger, bucket, sign))]
+    found.sort(key=lambda bucket: -bucket.toward(sign))
     diffuse = ledger.diffuse
     if not diffuse or diffuse.beyond_noise(sign) <= 0:
         # Noise in the machine's speed moves the big buckets most, so it must not decide the order.
@@ -103,6 +128,14 @@ def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place
     others = [Place(DIFFUSE, even_ns * sign)]
     others += [_in_bucket(ledger, b, b.extra - b.even_ns, sign) for b in found if _stands_out(b)]
     return leading + sorted(others, key=lambda place: -place.ns)
+
+
+def _beyond_noise(ledger: Ledger, bucket: BucketDelta, sign: int) -> BucketDelta | None:
+    """Its change, or where the machine's speed blurs that, the part that its findings hold."""
+    if bucket.beyond_noise(sign) > 0 and not (ledger.only_moved and bucket.name in _CODE):
+        return bucket
+    found = sum(each.extra for each in causes(ledger, sign) if each.bucket == bucket.name)
+    return replace(bucket, extra=found, ci=None, even_ns=0.0) if found else None
 
 
 def _stands_out(bucket: BucketDelta) -> bool:

@@ -1,6 +1,7 @@
 """Reaches the verdict: how much was lost, where it went, and what took it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kptiprof.analysis.cluster.nodes import missing_nodes
@@ -19,14 +20,19 @@ from kptiprof.analysis.state.mechanisms import DIFFUSE
 from kptiprof.analysis.stats.delta import Delta
 from kptiprof.analysis.stats.welch import discoveries
 from kptiprof.analysis.verdict.cause import Evidence, attribute
-from kptiprof.analysis.verdict.model import Answer, HiddenCpu, Tally, Verdict
-from kptiprof.analysis.verdict.places import MOST, locate, locate_in_profile
+from kptiprof.analysis.verdict.model import UNCHANGED_PCT, Answer, HiddenCpu, Tally, Verdict
+from kptiprof.analysis.verdict.places import (
+    MOST,
+    Location,
+    causes,
+    locate,
+    locate_findings,
+    locate_in_profile,
+)
 from kptiprof.analysis.verdict.tiers import explaining_tier
 
 # With one run a side, a smaller change than this is as likely to be noise.
 _PROVISIONAL_PCT = 5.0
-# A change this large that is still within noise says more about the noise than about the states.
-_LARGE_PCT = 20.0
 # Between identical recordings on a shared machine, one bucket alone can change 1.3 times.
 _DRIFT_FACTOR = 1.5
 _OTHER_WORK, _FEW_CALLS = 0.05, 1000
@@ -56,9 +62,12 @@ def reach_verdict(
         verdict = replace(verdict, hidden_cpu=_hidden_cpu(ledger, len(phases) > 1))
     if not has_moved:
         is_timed_only = [row.name for row in throughput if row.headline] == [WALL_TIME]
-        calls = _other_work(ledger) if ledger and is_timed_only else None
-        return replace(verdict, answer=Answer.OTHER_WORK, syscalls=calls) if calls else verdict
-    if ledger:
+        if calls := _other_work(ledger) if ledger and is_timed_only else None:
+            return replace(verdict, answer=Answer.OTHER_WORK, syscalls=calls)
+        verdict = _by_findings(verdict, known)
+        if verdict.answer is not Answer.FOUND:
+            return verdict
+    elif ledger:
         verdict = _placed(verdict, ledger, has_phases=len(phases) > 2)
     diffuse = phases[0].diffuse if phases and verdict.place else None
     # Counters cover the whole run, so they speak only where that slowed evenly.
@@ -105,8 +114,13 @@ def reach_joint_verdict(
     found = [each for each, is_real in zip(tested, stands, strict=True) if is_real]
     worse = [each for each in found if each[1].loss_pct > 0]
     lead, figure = max(figures, key=lambda each: each[1].loss_pct)
-    answer = Answer.UNCHANGED if tested else Answer.TOO_FEW_RUNS
-    verdict = Verdict(answer=answer, provisional=not tested, figures=[figure])
+    within_pct = _reach_pct(row for _, row in tested) if tested else None
+    answer = Answer.TOO_FEW_RUNS
+    if within_pct is not None:
+        answer = Answer.UNCHANGED if within_pct <= UNCHANGED_PCT else Answer.TOO_NOISY
+    verdict = Verdict(
+        answer=answer, provisional=not tested, figures=[figure], within_pct=within_pct
+    )
     if found:
         lead = max(worse or found, key=lambda each: abs(each[1].loss_pct))[0]
         verdict = verdicts[lead]
@@ -128,6 +142,7 @@ def judge(figures: list[Throughput], changes: list[StateChange]) -> Verdict:
     provisional = all(row.significant is None for row in figures)
     moved = sorted(filter(_has_moved, figures), key=lambda row: -row.loss_pct)
     nearest = sorted(figures, key=lambda row: -abs(row.loss_pct))[:1]
+    within_pct = None
     if moved:
         answer, moved = Answer.CHANGED, moved[:: -1 if moved[0].loss_pct < 0 else 1]
     elif not figures:
@@ -135,10 +150,37 @@ def judge(figures: list[Throughput], changes: list[StateChange]) -> Verdict:
     elif nearest[0].significant is None:
         answer = Answer.TOO_FEW_RUNS
     else:
-        answer = Answer.TOO_NOISY if abs(nearest[0].loss_pct) >= _LARGE_PCT else Answer.UNCHANGED
+        within_pct = _reach_pct(figures)
+        answer = Answer.UNCHANGED if within_pct <= UNCHANGED_PCT else Answer.TOO_NOISY
+        if answer is Answer.TOO_NOISY:
+            nearest = [
+                max(figures, key=lambda row: (_reach_pct([row]) > UNCHANGED_PCT, abs(row.loss_pct)))
+            ]
     return Verdict(
-        answer=answer, provisional=provisional, figures=moved or nearest, changes=changes
+        answer=answer,
+        provisional=provisional,
+        figures=moved or nearest,
+        changes=changes,
+        within_pct=within_pct,
     )
+
+
+def _reach_pct(figures: Iterable[Throughput]) -> float:
+    """The largest change that their intervals leave open."""
+    return max(max(map(abs, row.ci_pct or (math.inf,))) for row in figures)
+
+
+def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
+    """The throughput shows nothing, but a part of the run may. A loss comes before a gain."""
+    for sign in (1, -1):
+        found = [
+            (own, each) for each in ledgers if (own := causes(each, sign)) and not own[0].is_echo
+        ]
+        if found:
+            findings, ledger = max(found, key=lambda each: abs(each[0][0].cost_pct))
+            location = locate_findings(ledger, sign)
+            return replace(verdict, answer=Answer.FOUND, findings=findings, location=location)
+    return verdict
 
 
 def _has_moved(row: Throughput) -> bool:
@@ -159,6 +201,11 @@ def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
     return replace(
         verdict,
         provisional=verdict.provisional or ledger.provisional,
+        findings=[
+            finding
+            for finding in causes(ledger, sign)
+            if not finding.is_echo or finding.bucket in location.established[:1]
+        ],
         location=location,
         in_tier=explaining_tier(tiers, sign) if tiers else None,
         stragglers=[
@@ -172,15 +219,34 @@ def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
 def _with_cause(
     verdict: Verdict, base: Side, new: Side, is_unsure: bool, may_be_drift: bool = False
 ) -> Verdict:
+    location = verdict.location
     seen = Evidence(
-        new_is_slower=verdict.figures[0].loss_pct > 0,
-        places=verdict.location.established if verdict.location else [],
+        new_is_slower=verdict.sign > 0,
+        places=location.established if location else [],
+        shares=location.shares if location else {},
+        other_work=location.ledger.other_work if location else None,
+        spills_over=bool(
+            location and location.established and _spills_over(location, verdict.sign)
+        ),
+        is_relative=any(finding.bucket == verdict.place for finding in verdict.findings),
         tier=verdict.tier,
         stragglers={node.name for spread in verdict.stragglers for node in spread.nodes},
         provisional=is_unsure,
         may_be_drift=may_be_drift,
     )
     return replace(verdict, cause=attribute(base, new, verdict.changes, seen))
+
+
+def _spills_over(location: Location, sign: int) -> bool:
+    """No change in the kernel's code slows user code. Emptied TLBs and predictors do."""
+    factors = {
+        bucket.name: (bucket.new / bucket.base) ** sign
+        for bucket in location.ledger.buckets
+        if bucket.significant and bucket.toward(sign) > 0 and min(bucket.base, bucket.new) > 0
+    }
+    if not factors.keys() >= {frames.ENTRY_EXIT, frames.KERNEL, frames.USER}:
+        return False
+    return bool(factors[frames.ENTRY_EXIT] > max(factors[frames.KERNEL], _DRIFT_FACTOR))
 
 
 def _like_drift(verdict: Verdict) -> bool:

@@ -2,6 +2,7 @@
 
 Records into FOLDER, carrying on where it left off, and prints Markdown tables. Needs the privilege
 to trace, a C compiler and a quiet machine; perf is scored too where it is installed.
+With `--clock instructions` it needs QEMU instead, and no quiet machine.
 """
 
 import argparse
@@ -10,17 +11,20 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.accuracy.cases import KINDS, REAL_KINDS, SIZES_PCT
-from benchmarks.accuracy.measure import ROOT, Lab
+from benchmarks.accuracy import counted
+from benchmarks.accuracy.cases import KINDS, REAL_KINDS, SIZES_PCT, Kind
+from benchmarks.accuracy.measure import LIGHT, ROOT, Lab, build_program
 from benchmarks.accuracy.score import (
     Score,
     compare_folders,
     first_on_cpu,
+    has_oversized_path,
     latency_growth,
     perf_top_symbol,
     score,
     unexplained_share,
 )
+from kptiprof.tracer.backends.collector import TraceOptions
 from kptiprof.tracer.errors import KptiprofError
 
 LARGE_PCT = 10
@@ -45,19 +49,21 @@ def summary_row(name: str, scores: list[Score]) -> list[str]:
     def middle(field: str) -> str:
         return f"{median(getattr(each, field) for each in scores):.0%}"
 
-    ours = [count("right_bucket"), count("right_path"), count("wrong_path"), middle("unexplained")]
+    ours = [*map(count, ("right_finding", "right_bucket", "right_path", "wrong_path", "oversized"))]
+    ours += [middle("unexplained"), f"{max(each.unexplained for each in scores):.0%}"]
     return [name, *ours, count("perf_right"), count("latency_right"), middle("latency_unexplained")]
 
 
 def print_planted(scores: list[Score]) -> None:
-    columns = ["Right bucket", "Right path", "Wrong path", "Unexplained"]
+    columns = ["Right finding", "Right bucket", "Right path", "Wrong path", "Path above the loss"]
+    columns += ["Unexplained", "Worst"]
     columns += ["`perf diff` right", "Latency right", "Latency unexplained"]
     large = [each for each in scores if each.planted_pct >= LARGE_PCT]
     by_size = [
         summary_row(f"{size}%", [each for each in scores if each.planted_pct == size])
         for size in sorted({each.planted_pct for each in scores})
     ]
-    print_table(["Size", *columns], [*by_size, summary_row(f"{LARGE_PCT}% and more", large)])
+    print_table(["Size", *columns], [*by_size, summary_row("All", scores)])
     kinds = dict.fromkeys(each.kind for each in large)
     print_table(
         [f"Cause, {LARGE_PCT}% and more", *columns],
@@ -104,6 +110,36 @@ def print_identical(folder: Path, count: int) -> None:
     )
 
 
+def print_retpolines(folder: Path) -> None:
+    rows = []
+    for frequency_hz in counted.FREQUENCIES_HZ:
+        place = folder / counted.RETPOLINES / str(frequency_hz)
+        comparison = compare_folders(place / "off.kprof", place / "retpoline.kprof")
+        ledger, named = comparison.phases[0], ", ".join(comparison.verdict.mitigations)
+        loss, unexplained = f"{ledger.extra / ledger.base:+.1%}", f"{unexplained_share(ledger):.0%}"
+        oversized = "yes" if has_oversized_path(ledger) else "no"
+        rows.append([str(frequency_hz), loss, named or "none", unexplained, oversized])
+    print_table(["Hz", "Instructions per op", "Named", "Unexplained", "Path above the loss"], rows)
+
+
+def count_instructions(lab: Lab, kinds: list[Kind], options: argparse.Namespace) -> None:
+    print("These figures are from instruction counts in an emulated guest, not from timings.")
+    if kinds:
+        counted.record_planted(lab, [kind.name for kind in kinds], options.sizes)
+        score_planted(lab.folder, kinds, options)
+    if options.only in counted.RETPOLINES:
+        counted.record_retpolines(lab)
+        print_retpolines(lab.folder)
+
+
+def score_planted(folder: Path, kinds: list[Kind], options: argparse.Namespace) -> None:
+    scores = [score(folder, kind, size) for kind in kinds for size in options.sizes]
+    if options.each:
+        print(*scores, sep="\n")
+    if scores:
+        print_planted(scores)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
@@ -112,12 +148,17 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the kinds whose name holds this text")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES_PCT, help="in percent")
     parser.add_argument("--light", action="store_true", help="record as `record --light` does")
+    parser.add_argument("--clock", choices=("real", "instructions"), default="real")
     parser.add_argument("--each", action="store_true", help="print every case")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    lab = Lab(options.folder.resolve(), options.pairs, options.light)
+    folder, trace = options.folder.resolve(), LIGHT if options.light else TraceOptions()
+    lab = Lab(folder, options.pairs, build_program(folder), trace)
 
     kinds = [kind for kind in KINDS if options.only in kind.name]
+    if options.clock == "instructions":
+        count_instructions(lab, kinds, options)
+        return
     real = [name for name in REAL_KINDS if options.only in name]
     for kind in kinds:
         print(kind.name, file=sys.stderr)
@@ -131,11 +172,7 @@ def main() -> None:
     if options.identical:
         lab.record_identical(options.identical)
 
-    scores = [score(lab.folder, kind, size) for kind in kinds for size in options.sizes]
-    if options.each:
-        print(*scores, sep="\n")
-    if scores:
-        print_planted(scores)
+    score_planted(lab.folder, kinds, options)
     print_real(lab.folder, real)
     if options.identical:
         print_identical(lab.folder, options.identical)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.accuracy.cases import CAUSES, REAL_KINDS, Kind
@@ -18,6 +18,7 @@ from kptiprof.tracer.system.workload import resolve_command
 
 ROOT = Path(__file__).resolve().parents[2]
 RUN_SECONDS = 0.4
+UNPLANTED_OPS = 100_000
 LIGHT = TraceOptions(LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS, light=True)
 PR_SET_SPECULATION_CTRL = 53
 PR_SPEC_DISABLE = 4
@@ -30,15 +31,29 @@ class State:
     mitigate: tuple[str, ...] = ()
 
 
+def build_program(folder: Path) -> str:
+    source, program = ROOT / "benchmarks/accuracy/planted.c", str(folder / "planted")
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", "-static"]
+    subprocess.run(["cc", *flags, f"-I{ROOT}/tracer/programs", source, "-o", program], check=True)
+    return program
+
+
+@dataclass(frozen=True)
 class Lab:
-    def __init__(self, folder: Path, pairs: int, light: bool) -> None:
-        self.folder, self.pairs = folder, pairs
-        self.trace = LIGHT if light else TraceOptions()
-        self.program = str(folder / "planted")
-        source = ROOT / "benchmarks/accuracy/planted.c"
-        flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread"]
-        include = f"-I{ROOT}/tracer/programs"
-        subprocess.run(["cc", *flags, include, source, "-o", self.program], check=True)
+    folder: Path
+    pairs: int
+    program: str
+    trace: TraceOptions = field(default_factory=TraceOptions)
+    raw: bool = False  # leaves spools, for a faster machine to pack
+
+    def _record(self, plan: Plan, stem: Path) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        path = stem.with_suffix(".raw" if self.raw else ".kprof")
+        record(plan, path, False, lambda *_: None, self.raw)
+
+    def record_unplanted(self, stem: Path, frequency_hz: int) -> None:
+        command = self.program, f"ops={UNPLANTED_OPS}"
+        self._record(Plan(command, self.pairs, quiet=True, trace=TraceOptions(frequency_hz)), stem)
 
     def _op_seconds(self, *settings: str) -> float:
         """The best of a few short untraced runs."""
@@ -99,7 +114,6 @@ class Lab:
         for pair in range(self.pairs):
             for label, state in random.sample(list(states.items()), len(states)):
                 folder = self.folder / name / label
-                folder.mkdir(parents=True, exist_ok=True)
                 with self._competitor(state.competitor_share):
                     plan = Plan(
                         state.command,
@@ -108,7 +122,7 @@ class Lab:
                         quiet=True,
                         trace=self.trace,
                     )
-                    record(plan, folder / f"{pair}.kprof", False, lambda *_: None)
+                    self._record(plan, folder / str(pair))
                     if pair == 0:
                         _perf_record(state, folder / "perf.data")
         (self.folder / name / "done").touch()

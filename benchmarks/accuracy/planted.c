@@ -5,27 +5,23 @@
  * A dose is how often the cause acts per operation; for seccomp, the filter's length.
  * `planted compete=SHARE` is a different program: it takes that share of the same CPU. */
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "clock.h"
+#include "slow_filter.h"
 
 #define PAGE 4096
 #define FAULT_PAGES 256
 #define PATH_STEPS 100
-#define LONGEST_FILTER 2000
 
 static char block[PAGE], long_path[3 + 5 * PATH_STEPS], *pages;
 static const char *path = "/";
@@ -88,25 +84,6 @@ static void page_fault(void)
     if (next % FAULT_PAGES == 0)
         madvise(pages, FAULT_PAGES * PAGE, MADV_DONTNEED);
     pages[next++ % FAULT_PAGES * PAGE] = 1;
-}
-
-/* It reads an argument, so that the kernel cannot cache its answer. */
-static void install_filters(unsigned steps)
-{
-    static struct sock_filter code[LONGEST_FILTER + 2];
-
-    require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
-    for (unsigned length; steps; steps -= length) {
-        length = steps < LONGEST_FILTER ? steps : LONGEST_FILTER;
-        code[0] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-                                               offsetof(struct seccomp_data, args));
-        for (unsigned i = 1; i <= length; i++)
-            code[i] = (struct sock_filter)BPF_STMT(BPF_ALU | BPF_MUL | BPF_K, 31);
-        code[length + 1] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-        require(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                         &(struct sock_fprog){length + 2, code}),
-                "seccomp");
-    }
 }
 
 __attribute__((noinline)) static void checksum(void)
@@ -182,7 +159,7 @@ int main(int argc, char **argv)
     if (setting(argv, "compete"))
         compete(setting(argv, "compete"));
     file = set_up();
-    install_filters(setting(argv, "seccomp"));
+    require(install_slow_filter(setting(argv, "seccomp")), "seccomp");
     start_ns = monotonic_ns();
     for (; ops ? done < ops : done % 256 || monotonic_ns() - start_ns < limit_ns; done++) {
         path = "/usr";

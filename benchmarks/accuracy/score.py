@@ -5,8 +5,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.accuracy.cases import CAUSES, Kind
+from benchmarks.accuracy.cases import CAUSES, Cause, Kind
 from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.ledger.findings import Finding
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.results.overview import survey
 from kptiprof.analysis.runs.sides import Side, load_side
@@ -18,6 +19,8 @@ class Score:
     kind: str
     planted_pct: int
     measured_pct: float
+    right_finding: bool  # the verdict's first has the planted bucket and function
+    oversized: bool  # a significant path lies wholly above the loss
     right_bucket: bool
     right_path: bool  # the top one holds the planted function and is significant
     wrong_path: bool  # the top one is significant and holds no planted function
@@ -48,6 +51,8 @@ def score(folder: Path, kind: Kind, size: int) -> Score:
         kind=kind.name,
         planted_pct=size,
         measured_pct=100 * ledger.extra / ledger.base,
+        right_finding=any(_is_cause(each, causes[0]) for each in comparison.verdict.findings[:1]),
+        oversized=has_oversized_path(ledger),
         right_bucket=leading == {cause.bucket for cause in causes},
         right_path=bool(ledger.paths[0].significant and holds[0]),
         wrong_path=bool(ledger.paths[0].significant and not holds[0]),
@@ -56,6 +61,15 @@ def score(folder: Path, kind: Kind, size: int) -> Score:
         latency_right=any(cause.syscall == syscall for cause in causes),
         latency_unexplained=abs(1 - latency_ns / ledger.extra),
     )
+
+
+def _is_cause(finding: Finding, cause: Cause) -> bool:
+    in_path = any(re.search(cause.function, frame) for frame in finding.frames)
+    return finding.bucket == cause.bucket and in_path
+
+
+def has_oversized_path(ledger: PhaseLedger) -> bool:
+    return any(path.ci[0] > ledger.ci[1] for path in ledger.paths if path.significant)
 
 
 def unexplained_share(ledger: PhaseLedger) -> float:

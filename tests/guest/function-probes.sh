@@ -29,8 +29,9 @@ record kprobes --without fentry --probes none --no-kernel-threads \
     --probe 'vmlinux:*_sys_read' --probe ksys_read --probe inode_permission --probe do_exit \
     --probe vmlinux:type_show --probe "${clone%%.*}" --probe "${split%%.*}" \
     -- sh -c "$oddities" >/dev/null
+with_btf=$([ -e /sys/kernel/btf/nfs ] && echo nfs:nfs_mkdir || echo vfs_mkdir)
 record fentry --without kprobes --probes none --no-kernel-threads \
-    --probe nfs:nfs_mkdir --probe inode_permission -- sh -c "$crowd; test -e /usr/bin/none || true" >/dev/null
+    --probe "$with_btf" --probe inode_permission -- sh -c "$crowd; test -e /usr/bin/none || true" >/dev/null
 
 steady='mkdir "/mnt/nfs/$$-$_" for 1 .. 25'
 record near --without fentry -- perl -e "$steady"

@@ -25,9 +25,9 @@ ACCELERATOR = "tcg"
 CALLS = 20000
 
 
-def record(kernel, preset, command, path, frequency_hz=EMULATED_FREQUENCY_HZ):
+def record(kernel, preset, command, path):
     state = make_state((preset, [preset]), boots=True)
-    plan = Plan(tuple(command), quiet=True, trace=TraceOptions(frequency_hz))
+    plan = Plan(tuple(command), quiet=True, trace=TraceOptions(EMULATED_FREQUENCY_HZ))
     record_in_guest(Guest(kernel, state.parameters, ACCELERATOR, timeout_s=300), plan, 0, path)
     return path
 
@@ -75,15 +75,20 @@ def test_a_sweep_names_kpti_with_entry_exit_first(cli, tmp_path):
     assert 0 < bounds["lower_ns"] <= pti["extra_ns"] <= bounds["upper_ns"]
 
 
-def test_thunks_show_only_under_retpolines(tmp_path):
-    """They take about 1% of the time, so this needs many samples."""
-    command = ["kptiprof-workload", "read", "--seconds", "4", "--path", "/dev/shm"]
-    check_thunks(
-        *(
-            record(kernel_for("6.1"), preset, command, tmp_path / f"{preset}.kprof", 997)
-            for preset in ("off", "retpoline")
-        )
-    )
+def test_a_sweep_on_the_instruction_clock_names_retpolines(cli, tmp_path):
+    """They take a few percent of the time, which no other clock here could show."""
+    sweep = ["sweep", "--json", "-q", "-o", tmp_path, "--vm", kernel_for("6.1"), "--warm-up", 1]
+    sweep += ["--vm-clock", "instructions", "--states", "off,retpoline", "--frequency", 9973]
+    sweep += ["--rounds", 1, "--repeat", 4, "--probes", "none", "--"]
+    sweep += ["kptiprof-workload", "read", "--ops", 10 * CALLS, "--path", "/dev/shm"]
+    document = cli(*sweep).json
+
+    verdict = document["states"][0]["verdict"]
+    assert document["counts_instructions"]
+    assert (verdict["mitigations"], verdict["place"]) == (["retpoline"], "thunks")
+    sides = tmp_path / "off", tmp_path / "retpoline"
+    check_thunks(*sides)
+    assert "instruction counts" in cli("flamegraph", *sides, "-o", "-").out
 
 
 def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(tmp_path):

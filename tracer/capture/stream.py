@@ -52,6 +52,13 @@ class Fallback(_Line):
     feature: str
 
 
+class Collector(_Line):
+    """Its own CPU time while it traced."""
+
+    cpu_ns: Number
+    online_cpus: Number
+
+
 class Lost(_Line):
     """The total so far."""
 
@@ -244,6 +251,7 @@ Line = (
     | State
     | Following
     | Fallback
+    | Collector
     | Lost
     | Symbol
     | Stack

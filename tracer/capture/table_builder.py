@@ -195,6 +195,8 @@ class _CaptureReader:
                 self.capture.lost[line.kind] = line.count
             case stream.Fallback():
                 self.capture.fallbacks.append(line.feature)
+            case stream.Collector():
+                self.capture.collector_ns_per_cpu = line.cpu_ns // max(line.online_cpus, 1)
             case stream.Calibration():
                 self.capture.calibration = Calibration(
                     syscall_plain_ns=line.syscall_plain_ps / 1000,

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -42,7 +43,7 @@ struct session {
     struct windows windows;
     int stop_signals;
     unsigned slice;
-    uint64_t start_ns, slice_start_ns;
+    uint64_t start_ns, slice_start_ns, start_cpu_ns;
     /* Slices keep to a beat from here on, so that those of all nodes end together. */
     uint64_t first_beat_ns, last_beat_ns;
 };
@@ -111,6 +112,7 @@ static void start(struct session *session)
 {
     struct options *options = &session->options;
 
+    srand48(monotonic_ns());
     if (!sampler_can_count_cycles())
         options->disabled |= FAST_CYCLES;
     probes_check_access(options);
@@ -140,6 +142,7 @@ static void start(struct session *session)
     if (options->roots_are_running || options->kernel_threads)
         visit_every_cpu(session->probes.possible_cpus);
 
+    session->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     stream_begin("ready");
     stream_number(STREAM_VERSION);
     stream_text(session->sampler.uses_cycles ? "cycles" : "cpu-clock");
@@ -180,7 +183,9 @@ static enum event wait_for_event(struct session *session)
     windows_plan(&session->windows, end_ns);
     /* Polls at least once, so that a collector that has fallen behind can still be stopped. */
     do {
-        uint64_t wake_ns = MIN(windows_take_if_due(&session->windows), end_ns);
+        uint64_t window_ns = windows_take_if_due(&session->windows);
+        uint64_t period_ns = sampler_vary_if_due(&session->sampler);
+        uint64_t wake_ns = MIN(MIN(window_ns, period_ns), end_ns);
         struct timespec timeout;
 
         now_ns = MIN(monotonic_ns(), wake_ns);
@@ -244,6 +249,14 @@ static void end_slice(struct session *session)
     session->slice_start_ns = now_ns;
 }
 
+static void stream_own_time(const struct session *session)
+{
+    stream_begin("collector");
+    stream_number(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session->start_cpu_ns);
+    stream_number(sysconf(_SC_NPROCESSORS_ONLN));
+    stream_end();
+}
+
 static int trace(struct caller caller, int argc, char **argv)
 {
     static struct session session;
@@ -267,6 +280,7 @@ static int trace(struct caller caller, int argc, char **argv)
         end_slice(&session);
         sampler_follow_hotplug(&session.sampler);
     }
+    stream_own_time(&session);
     end_slice(&session);
     function_probes_stop(&session.functions);
     usleep(SETTLE_US);

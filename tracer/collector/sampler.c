@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "stream.h"
 #include "memory.h"
 
@@ -20,6 +21,11 @@
 /* Samples only split a thread's exact CPU time, so this need not be the true clock rate. A fixed
  * period avoids perf's frequency mode, which oversamples whatever follows an idle spell. */
 #define NOMINAL_CYCLES_PER_SECOND 2500000000ULL
+/* A fixed period falls into step with a regular loop, and then sees only a few of its places. */
+#define PERIOD_SPREAD 0.04
+/* With more samples to a period, they begin to repeat. With fewer, the collector wakes too often.
+ */
+#define SAMPLES_PER_PERIOD 50
 
 struct mmap_record {
     struct perf_event_header header;
@@ -49,6 +55,12 @@ static int open_event(struct perf_event_attr attributes, int cpu)
     return syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+static __u64 mean_period(const struct sampler *sampler)
+{
+    return (sampler->uses_cycles ? NOMINAL_CYCLES_PER_SECOND : NS_PER_SECOND) /
+           sampler->frequency_hz;
+}
+
 static int open_sampling_event(const struct sampler *sampler, int cpu)
 {
     bool cycles = sampler->uses_cycles;
@@ -57,8 +69,7 @@ static int open_sampling_event(const struct sampler *sampler, int cpu)
         (struct perf_event_attr){
             .type = cycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE,
             .config = cycles ? PERF_COUNT_HW_CPU_CYCLES : PERF_COUNT_SW_CPU_CLOCK,
-            .sample_period =
-                (cycles ? NOMINAL_CYCLES_PER_SECOND : 1000000000) / sampler->frequency_hz,
+            .sample_period = mean_period(sampler),
             .pinned = cycles,
         },
         cpu);
@@ -141,6 +152,26 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
         stream_fallback("cycles");
     online_cpus_changed(sampler);
     open_online_cpus(sampler);
+}
+
+uint64_t sampler_vary_if_due(struct sampler *sampler)
+{
+    uint64_t now_ns = monotonic_ns(), spent_ns;
+
+    if (now_ns < sampler->vary_at_ns)
+        return sampler->vary_at_ns;
+    for (int cpu = 0; cpu < sampler->cpu_count; cpu++) {
+        __u64 period = mean_period(sampler) * (1 + PERIOD_SPREAD * (drand48() - 0.5));
+
+        if (sampler->cpus[cpu].ring &&
+            ioctl(sampler->cpus[cpu].event, PERF_EVENT_IOC_PERIOD, &period))
+            fail("sampler", errno, "sampling period");
+    }
+    /* Each of many CPUs must be interrupted, which may take no more than 1% of the time. */
+    spent_ns = monotonic_ns() - now_ns;
+    sampler->vary_at_ns =
+        now_ns + MAX(SAMPLES_PER_PERIOD * NS_PER_SECOND / sampler->frequency_hz, 100 * spent_ns);
+    return sampler->vary_at_ns;
 }
 
 void sampler_stop(struct sampler *sampler)

@@ -16,12 +16,14 @@ struct sampler {
     bool uses_cycles;
     unsigned frequency_hz;
     char online[1024];
-    uint64_t lost_news, cpu_changes;
+    uint64_t vary_at_ns, lost_news, cpu_changes;
 };
 
 bool sampler_can_count_cycles(void);
 void sampler_start(struct sampler *sampler, const struct probes *probes,
                    const struct options *options);
+/* Gives each CPU a new period. Returns when that is due again. */
+uint64_t sampler_vary_if_due(struct sampler *sampler);
 void sampler_read_news(struct sampler *sampler, struct mappings *mappings);
 /* Opens the events anew if a CPU came or went, since they do not survive that. */
 void sampler_follow_hotplug(struct sampler *sampler);

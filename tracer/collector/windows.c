@@ -38,7 +38,6 @@ void windows_init(struct windows *windows, struct probes *probes)
     *windows = (struct windows){.probes = probes, .due_ns = NEVER};
     if (!probes->is_light)
         return;
-    srand48(monotonic_ns());
     windows_open(windows);
     /* This syscall shows the probe where registers are saved, if no other has. */
     if (bpf_map_lookup_elem(probes_map(probes, "window"), &first, &windows->state))

@@ -6,7 +6,8 @@ from typing import Literal
 
 from kptiprof.tracer.errors import KptiprofError
 
-Accelerator = Literal["kvm", "tcg"]
+# `icount` emulates too, on a clock that advances one nanosecond for each instruction.
+Accelerator = Literal["kvm", "tcg", "icount"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Guest:
     kernel: Path
     parameters: tuple[str, ...] = ()
     # `auto` obeys $KPTIPROF_ACCEL, else takes KVM where it works, else emulates (`tcg`).
-    accelerator: Literal["auto", "kvm", "tcg"] = "auto"
+    accelerator: Literal["auto"] | Accelerator = "auto"
     # None is `host` under KVM, and under emulation Nehalem, which honours pti= and spectre_v2=.
     cpu_model: str | None = None
     cpus: int = 2

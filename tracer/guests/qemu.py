@@ -12,7 +12,8 @@ from kptiprof.tracer.guests.shares import FileSystem, share_arguments
 
 MOST_DISKS = 16
 MAX_COMMAND_LINE = 2047
-DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem"}
+DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem", "icount": "Nehalem"}
+_ACCELERATION = {"icount": ("tcg", "-icount", "shift=0")}
 BARE_MACHINE = ("-machine", "q35,sata=off,smbus=off", "-nodefaults", "-display", "none")
 # A crash resets the guest, which ends QEMU. The crypto self-tests only slow the boot.
 BASE_PARAMETERS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "cryptomgr.notests")
@@ -48,6 +49,11 @@ def check_guest(guest: Guest) -> None:
             "The guest is too small to boot.",
             "Give it at least one CPU, 256 MiB of memory and a positive time limit.",
         )
+    if guest.accelerator == "icount" and (guest.cpus > 1 or guest.cable):
+        raise GuestError(
+            "The instruction clock is exact for one guest with one CPU alone.",
+            "Give it one CPU, or use the real clock.",
+        )
     if len(guest.disks_mib) > MOST_DISKS or min(guest.disks_mib, default=1) < 1:
         raise GuestError(
             "The guest cannot have these disks.", f"Give at most {MOST_DISKS}, of 1 MiB or more."
@@ -80,6 +86,8 @@ def kvm_works() -> bool:
 
 
 def choose_accelerator(wanted: str) -> Accelerator:
+    if wanted == "icount":
+        return "icount"
     if wanted == "auto":
         wanted = os.environ.get("KPTIPROF_ACCEL") or "auto"
     if wanted not in ("auto", "kvm", "tcg"):
@@ -98,7 +106,7 @@ def choose_accelerator(wanted: str) -> Accelerator:
 
 
 def kernel_command_line(guest: Guest, accelerator: Accelerator) -> str:
-    timers = EMULATION_PARAMETERS if accelerator == "tcg" else ()
+    timers = EMULATION_PARAMETERS if accelerator != "kvm" else ()
     return " ".join([*BASE_PARAMETERS, *WATCHDOG_PARAMETERS, *timers, *guest.parameters])
 
 
@@ -107,7 +115,8 @@ def qemu_command(
 ) -> list[str]:
     """To be run in the folder that holds the boot files; `shares` maps mount tags to folders."""
     command = [find_qemu(), *BARE_MACHINE, "-no-user-config", "-no-reboot", "-nic", "none"]
-    command += ["-accel", accelerator, "-cpu", guest.cpu_model or DEFAULT_CPU[accelerator]]
+    command += ["-accel", *_ACCELERATION.get(accelerator, (accelerator,))]
+    command += ["-cpu", guest.cpu_model or DEFAULT_CPU[accelerator]]
     command += ["-smp", str(guest.cpus), "-m", f"{guest.memory_mib}M", "-serial", "file:console"]
     command += ["-kernel", str(guest.kernel.resolve()), "-initrd", "initramfs"]
     command += ["-append", kernel_command_line(guest, accelerator)]

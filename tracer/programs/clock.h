@@ -3,12 +3,14 @@
 #include <stdint.h>
 #include <time.h>
 
+#define NS_PER_SECOND 1000000000ULL
+
 static inline uint64_t clock_ns(clockid_t clock)
 {
     struct timespec now;
 
     clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
 /* The clock that the probes read too. */
@@ -19,5 +21,5 @@ static inline uint64_t monotonic_ns(void)
 
 static inline struct timespec timespec_of(uint64_t ns)
 {
-    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+    return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
 }

@@ -14,20 +14,23 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "slow_filter.h"
 
 #define BLOCK_BYTES 4096
 #define FILE_BLOCKS 256
 #define OPS_PER_CLOCK_CHECK 256
+#define FILTER_STEPS 200
 
 static const char usage[] =
-    "usage: kptiprof-workload KIND [--ops N | --seconds S] [--path PATH] [--pin]\n"
+    "usage: kptiprof-workload KIND [--ops N | --seconds S] [--path PATH] [--pin] [--seccomp]\n"
     "  null      getppid\n"
     "  stat      stat of PATH (.)\n"
     "  read      cached 4 KiB reads of a temporary file in the folder PATH (.)\n"
     "  pingpong  one byte to a second process and back, through pipes\n"
     "  io        4 KiB blocks piped to a second process, which writes each to a temporary\n"
     "            file in PATH and acknowledges it, as a file server would\n"
-    "  --pin     keep every process on one CPU\n";
+    "  --pin     keep every process on one CPU\n"
+    "  --seccomp send every syscall through a slow seccomp filter\n";
 
 struct workload {
     const char *path;
@@ -185,11 +188,9 @@ static void run(const struct kind *kind, struct workload *work, unsigned long op
 int main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"ops", required_argument, NULL, 'n'},
-        {"seconds", required_argument, NULL, 's'},
-        {"path", required_argument, NULL, 'p'},
-        {"pin", no_argument, NULL, 'c'},
-        {},
+        {"ops", required_argument, NULL, 'n'},  {"seconds", required_argument, NULL, 's'},
+        {"path", required_argument, NULL, 'p'}, {"pin", no_argument, NULL, 'c'},
+        {"seccomp", no_argument, NULL, 'f'},    {},
     };
     static struct workload work = {.path = ".", .file = -1};
     const struct kind *kind;
@@ -206,6 +207,8 @@ int main(int argc, char **argv)
             work.path = optarg;
         else if (option == 'c')
             pin_to_last_cpu();
+        else if (option == 'f')
+            require(install_slow_filter(FILTER_STEPS), "seccomp");
         else
             show_usage();
     }

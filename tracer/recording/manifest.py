@@ -56,6 +56,7 @@ class Capture(Struct, kw_only=True):
     lost: dict[str, int] = {}
     fallbacks: list[str] = []
     calibration: Calibration | None = None
+    collector_ns_per_cpu: int = 0  # its own CPU time, spread over the online CPUs
     points: list[ProbePoint] = []
     backend: str = "libbpf"
     unmeasured: list[str] = []  # the tables hold no true figure for these; see gaps.py
@@ -83,6 +84,9 @@ class Run(Struct, kw_only=True):
     # The Speculation* and Seccomp lines of the workload's /proc/PID/status.
     task_status: dict[str, str] = {}
     output_cut_bytes: int = 0
+    settings_files: dict[
+        str, str
+    ] = {}  # the start of each one's SHA-256, by its name in the command
     captures: list[Capture] = []  # in the order of their nodes
     absent: list[Absence] = []
     warnings: list[str] = []  # what a reader of its figures must know

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from kptiprof.tracer.backends.choice import check_tracing
 from kptiprof.tracer.capture.spool import Spool, SpooledPlan
@@ -29,6 +29,14 @@ if TYPE_CHECKING:
 Progress = Callable[[list[Run], int, bool], None]
 
 
+class Extender(Protocol):
+    """Reads the runs as they end. The tracer stores raw facts, and does not know their meaning."""
+
+    def note(self, run: Run, output: bytes) -> None: ...
+
+    def more_pairs(self, pairs: int) -> int: ...
+
+
 @dataclass(frozen=True)
 class Outcome:
     runs: list[Run]
@@ -48,11 +56,12 @@ class Outcome:
         return next(codes, 128 + self.signal if self.signal else 0)
 
 
-def schedule(repeat: int | None) -> list[tuple[int, bool]]:
+def schedule(repeat: int | None, first: int = 0) -> list[tuple[int, bool]]:
     """Each run's pair and whether it is traced. Random order keeps warm-up out of the contrast."""
     if repeat is None:
         return [(0, True)]
-    return [(pair, traced) for pair in range(repeat) for traced in random.sample([False, True], 2)]
+    pairs = range(first, first + repeat)
+    return [(pair, traced) for pair in pairs for traced in random.sample([False, True], 2)]
 
 
 def record(
@@ -62,6 +71,7 @@ def record(
     progress: Progress,
     raw: bool = False,
     may_rename: bool = False,
+    extender: Extender | None = None,
 ) -> Outcome:
     """With `raw`, `path` becomes the spool folder, and is not packed."""
     if raw and os.path.lexists(path):
@@ -79,7 +89,7 @@ def record(
             if not order[0][1]:
                 _check_tracing(nodes)  # before a plain run of any length is wasted
             spool.begin(SpooledPlan(_describe(plan, nodes), len(order)))
-            _run_all(plan, order, nodes, spool, interrupts, progress)
+            _run_all(plan, order, nodes, spool, interrupts, progress, extender)
         except KptiprofError as error:
             if not interrupts.received:
                 error.cure += f"\nThe runs so far are kept in {path}." if spool.runs else ""
@@ -159,10 +169,13 @@ def _run_all(
     spool: Spool,
     interrupts: Interrupts,
     progress: Progress,
+    extender: Extender | None,
 ) -> None:
+    """`order` grows for as long as the extender asks."""
     for position, (pair, traced) in enumerate(order):
         progress(spool.runs, len(order), traced)
-        with _stdin_rewound(position + 1 < len(order)):
+        is_last = position + 1 == len(order)
+        with _stdin_rewound(bool(extender) or not is_last):
             if plan.command:
                 raw = run_once(plan, pair, traced, interrupts, nodes, spool)
             else:
@@ -171,6 +184,9 @@ def _run_all(
             spool.add(raw)
         if interrupts.received:
             return
+        if extender and raw:
+            extender.note(raw.facts.run, b"".join(text for text, _ in raw.output.pieces()))
+            order += schedule(extender.more_pairs(pair + 1), pair + 1) if is_last else []
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """Runs the workload once, plain or traced, and keeps the raw facts."""
 
-import os
 import subprocess
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -15,14 +14,13 @@ from kptiprof.tracer.cluster.nodes import Job, Nodes
 from kptiprof.tracer.cluster.plan import ClusterPlan
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import Run
+from kptiprof.tracer.session.named_files import SettingsFiles, folders_named_by
 from kptiprof.tracer.session.observing import Observation
 from kptiprof.tracer.system.host import storable
 from kptiprof.tracer.system.interrupts import Interrupts
 from kptiprof.tracer.system.privilege import User
 from kptiprof.tracer.system.relay import Relay
 from kptiprof.tracer.system.workload import Workload, as_user, resolve_command
-
-_MOST_FOLDERS = 8
 
 
 @dataclass(frozen=True)
@@ -66,9 +64,10 @@ def run_once(
     """None if a signal came before the workload started. Captures go straight into `spool`."""
     prepare(plan)
     observation = Observation(
-        nodes or plan.nodes(interrupts), spool, _folders_named_by(plan.command)
+        nodes or plan.nodes(interrupts), spool, folders_named_by(plan.command)
     )
     earlier_results = {path: _read_if_present(path) for path in plan.result_files}
+    settings = SettingsFiles(plan.command)
     command, relay = resolve_command(plan.command), Relay(plan.quiet)
     with ExitStack() as cleanup:
         cleanup.callback(relay.finish)
@@ -97,6 +96,7 @@ def run_once(
     run.wall_s, run.cpu_s = (ending.time_ns - start_ns) / 1e9, ending.cpu_s
     run.exit_code, run.output_cut_bytes = ending.exit_code, relay.log.cut_bytes
     run.warnings += relay.warnings
+    run.settings_files = settings.digests()
     if traced and not run.partial:
         run.warnings += observation.check_coverage(plan.command, plan.mitigate)
     return observation.result(run, start_ns, relay.log)
@@ -126,22 +126,6 @@ def prepare(plan: Plan) -> None:
             "Runs without it would not compare. It runs as the workload's user; "
             "put sudo in it if it needs root.",
         )
-
-
-def _folders_named_by(command: tuple[str, ...]) -> list[Path]:
-    """The working folder, then the folder of each path among the arguments."""
-    folders = []
-    with suppress(FileNotFoundError):
-        folders.append(Path.cwd())
-    for argument in command[1:]:
-        text = argument.rpartition("=")[2] if argument.startswith("-") else argument
-        with suppress(OSError, ValueError):
-            path = Path(text)
-            folder = path if path.is_dir() else path.parent
-            is_program = path.is_file() and os.access(path, os.X_OK)
-            if "/" in text and folder.is_dir() and not is_program:
-                folders.append(folder.resolve())
-    return list(dict.fromkeys(folders))[:_MOST_FOLDERS]
 
 
 def _read_if_present(path: Path) -> bytes:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import GuestStuck
-from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path
+from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path, write_sweep
 from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.sweep.folder import pending, set_aside
 from kptiprof.tracer.sweep.process import CARRY_ON, workload_streams
@@ -20,6 +20,8 @@ class Inspector(Protocol):
     def why_ineffective(self, state: State, baseline: State | None) -> str | None: ...
 
     def failure_in(self, recording: Path) -> str | None: ...
+
+    def more_rounds(self, rounds: int, states: list[State]) -> int: ...
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Rounds:
             self._check(state)
         self.switcher.resume()
         stuck = None
-        while steps := self._steps():
+        while steps := self._steps() or self._further_steps():
             if (step := self.switcher.reach(steps)) is None:
                 return False
             try:
@@ -53,6 +55,14 @@ class Rounds:
     def _steps(self) -> list[Step]:
         steps = pending(self.sweep, self.folder)
         return [step for step in steps if step[1].name not in self._ineffective]
+
+    def _further_steps(self) -> list[Step]:
+        """A sweep that is taken up again may have made some of them already."""
+        states = [state for state in self.sweep.states if state.name not in self._ineffective]
+        while not self._steps() and (more := self.inspector.more_rounds(self.sweep.rounds, states)):
+            self.sweep.rounds += more
+            write_sweep(self.sweep, self.folder)
+        return self._steps()
 
     def _check(self, state: State) -> None:
         """No more time is spent on a state that did not take effect."""

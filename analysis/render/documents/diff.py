@@ -82,6 +82,7 @@ class GateDoc(Declared):
     figures: int
     failures: list[BreachDoc]
     within_noise: list[BreachDoc]
+    undecided: list[str]
     missing: list[str]
 
 

@@ -45,6 +45,7 @@ class HostDoc(Declared):
     boot_id: str | None
     virtual: bool | None
     emulated: bool
+    counts_instructions: bool
     pcid: bool | None
     file_systems: list[FileSystemDoc]
     vulnerabilities: dict[str, str]

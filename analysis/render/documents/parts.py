@@ -9,7 +9,12 @@ from kptiprof.analysis.render.prose.losses import lost_counts
 from kptiprof.analysis.render.prose.verdict import headline, verdict_text
 from kptiprof.analysis.runs.gaps import backends_of, gaps_of
 from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.verdict.model import Verdict
+from kptiprof.tracer.recording.nodes import CLIENT, ROUTER
+
+# The role that a wait is for, by the tier that explains it.
+_ROLES = {"mds": "mds", "oss": "oss", "network": ROUTER}
 
 
 class DeltaDoc(Declared):
@@ -68,9 +73,22 @@ class StateChangeDoc(Declared):
     roles: list[str]
 
 
+class FindingDoc(TimesDoc):
+    bucket: str
+    frames: list[str]
+    role: str
+    cost_pct: float
+    mechanism: str | None
+    waits_for: str | None
+
+
 class VerdictDoc(Declared):
     headline: str
     text: str
+    throughput: Literal["changed", "unchanged", "unknown"]
+    within_pct: Real
+    more_runs: int | None
+    findings: list[FindingDoc]
     provisional: bool
     phase: str | None
     place: str | None
@@ -81,7 +99,17 @@ class VerdictDoc(Declared):
 
 
 def verdict_doc(verdict: Verdict) -> VerdictDoc:
-    return VerdictDoc.of(verdict, headline=headline(verdict), text=verdict_text(verdict))
+    findings = [
+        FindingDoc.of(
+            each,
+            role=_ROLES.get(verdict.tier or "", CLIENT) if each.bucket == frames.WAIT else CLIENT,
+            mechanism=verdict.mechanism_in(each.bucket),
+        )
+        for each in verdict.findings
+    ]
+    return VerdictDoc.of(
+        verdict, findings=findings, headline=headline(verdict), text=verdict_text(verdict)
+    )
 
 
 class NodeDoc(Declared):
@@ -139,6 +167,7 @@ class SideDoc(RecordedDoc):
     excluded_runs: int
     boots: int
     emulated: bool
+    counts_instructions: bool
     backends: list[str]
 
 
@@ -159,6 +188,7 @@ def side_fields(side: Side) -> dict[str, Any]:
         "excluded_runs": len(side.runs) - len(side.usable),
         "boots": len({record.boot for record in side.usable} - {None}),
         "emulated": side.emulated,
+        "counts_instructions": side.counts_instructions,
         "backends": backends_of(traced),
     }
 

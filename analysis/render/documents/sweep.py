@@ -74,6 +74,7 @@ class SweepDocument(Document):
     rounds: Annotated[int, At("sweep.rounds")]
     finished: bool
     emulated: bool
+    counts_instructions: bool
     baseline: SweptStateDoc
     states: list[SweptStateDoc]
     additivity: AdditivityDoc | None

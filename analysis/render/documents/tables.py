@@ -275,7 +275,9 @@ def report_tables(document: ReportDocument) -> list[ExportTable]:
 
 def sweep_tables(document: SweepDocument) -> list[ExportTable]:
     """Every row says whether it was emulated, as rows get copied without their notes."""
-    sweep, marked = as_builtins(document), {"emulated": document.emulated}
+    sweep = as_builtins(document)
+    marked = {"emulated": document.emulated, "counts_instructions": document.counts_instructions}
+    marks = " ".join(marked)
     states = [
         each | marked | {"state": each["name"], "mechanisms": " ".join(each["mechanisms"])}
         for each in sweep["states"]
@@ -298,14 +300,14 @@ def sweep_tables(document: SweepDocument) -> list[ExportTable]:
         ]
     change = "unit extra_ns ci_ns_low ci_ns_high significant"
     return [
-        _table("costs", f"state mechanisms {change} problem emulated", states),
-        _table("additivity", f"state {change} emulated", (added | marked | row for row in sums)),
+        _table("costs", f"state mechanisms {change} problem {marks}", states),
+        _table("additivity", f"state {change} {marks}", (added | marked | row for row in sums)),
         _table(
             "throughput",
-            "state name unit base new change_pct ci_pct_low ci_pct_high significant emulated",
+            f"state name unit base new change_pct ci_pct_low ci_pct_high significant {marks}",
             _within(states, "throughput"),
         ),
-        _table("paths", f"state bucket frames {change} emulated", _within(states, "top_paths")),
+        _table("paths", f"state bucket frames {change} {marks}", _within(states, "top_paths")),
         ExportTable("notes", ["note"], [[note] for note in document.notes]),
     ]
 

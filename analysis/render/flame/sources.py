@@ -12,12 +12,12 @@ from kptiprof.analysis.ledger.selection import EVERY_NODE, NodeChoice, narrowed_
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.render.flame import Profile
 from kptiprof.analysis.render.prose.caveats import (
-    EMULATED,
     gap_notes,
     ledger_obstacle,
     merged_notes,
     profile_notes,
 )
+from kptiprof.analysis.render.prose.clocks import clock_notes
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.render.prose.nodes import missing_notes
 from kptiprof.analysis.render.prose.phases import find_phase
@@ -197,7 +197,7 @@ def _profile(
         unit=unit,
         stacks=_stacks(times),
         layers=_layers(accounts),
-        notes=[EMULATED] * side.emulated
+        notes=clock_notes(side)
         + missing_notes(side.runs)
         + lacking
         + describe_losses(runs)

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from kptiprof.analysis.state.changes import StateChange, changed_mechanisms, changed_nodes
 from kptiprof.analysis.state.fleet_changes import HOST
 from kptiprof.analysis.state.names import brief, names_of
-from kptiprof.analysis.text import capitalised, listed
+from kptiprof.analysis.text import capitalised, listed, number
 from kptiprof.analysis.verdict.cause import Cause, Reason
 from kptiprof.analysis.verdict.model import Verdict
 
 _SWEEP = "`kptiprof sweep`"
+# The state of a sweep that turns on each mechanism alone.
+_PRESETS = {key: key for key in ("pti", "retpoline", "ibrs", "eibrs", "verw", "ssbd", "ibpb")}
+_PRESETS["srso-safe-ret"] = "safe-ret"
 _UNRECORDED = "Something that was not recorded, such as other load"
 
 
@@ -27,7 +30,7 @@ def cause_clause(verdict: Verdict) -> str:
     cause = verdict.cause
     if cause and cause.is_named:
         what = placed_names(cause.suspects, cause.nodes)
-        is_gain = verdict.figures[0].loss_pct < 0
+        is_gain = verdict.sign < 0
         return f"{', probably' * cause.only_likely} because of {'the change in ' * is_gain}{what}"
     if cause and cause.reason in (Reason.NONE_DIFFERS, Reason.FASTER_WITH_IT):
         return ", and no mitigation is to blame"
@@ -71,6 +74,13 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
                 f"The cause may be {what}, but {unrelated} changed too. {_SWEEP} changes one "
                 "thing at a time."
             )
+        case Reason.OTHER_WORK:
+            return f"{capitalised(what)} changed, but so did the work: {_other_work(cause)}."
+        case Reason.LIKE_DRIFT:
+            return (
+                f"That fits {what}, but other load or a lower clock would look the same. To rule "
+                f"those out, let the states take turns, as {_SWEEP} does."
+            )
         case Reason.SMALLER_PART:
             return (
                 f"The only mitigation added is {what}, and the smaller part is where its cost "
@@ -84,13 +94,12 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
             )
         case Reason.EACH_IN_ITS_PLACE:
             return (
-                f"Those are the places of {what}, in that order. {_SWEEP} would give each one's "
-                "whole cost."
+                f"Those are the places of {what}, in that order.{_separating_sweep(cause.suspects)}"
             )
         case Reason.SAME_PLACE:
             return (
-                f"{capitalised(what)} changed together, and their costs look alike. {_SWEEP} with "
-                "one state for each would separate them."
+                f"{capitalised(what)} changed together, and their costs look alike."
+                f"{_separating_sweep(cause.suspects)}"
             )
         case Reason.UNRECOGNISED:
             return f"That may be {what}; see what differs, below."
@@ -104,14 +113,33 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
             return _in_its_place(cause, what, any(each.name == HOST for each in changes))
 
 
+def _other_work(cause: Cause) -> str:
+    work = cause.seen.other_work if cause.seen else None
+    if not work:
+        return ""
+    return f"{work.name} went from {number(work.base)} to {number(work.new)} for each unit of it"
+
+
+def _separating_sweep(keys: list[str]) -> str:
+    """Only where a sweep has a state for each of them."""
+    presets = [_PRESETS.get(key) for key in keys]
+    if None in presets:
+        return ""
+    states = ",".join(["off", *filter(None, presets)])
+    return f" `kptiprof sweep --states {states}` would give each one's own cost."
+
+
 def _in_its_place(cause: Cause, what: str, on_another_host: bool) -> str:
     rest = f"nothing else differs{' but the host' * on_another_host}"
     if cause.others:
         rest = f"although {listed(cause.others)} changed too, that would not show there"
     text = f"That is where the cost of {what} lands, and {rest}."
-    if cause.seen and cause.seen.may_be_drift:
+    if cause.seen and cause.seen.spills_over:
+        text += " Other code slows with it too."
+    if cause.companions:
         text += (
-            " Other load or a lower clock would look the same. To rule those out, let the states "
-            f"take turns, as {_SWEEP} does."
+            f" {capitalised(names_of(cause.companions))} came with it, and are part of that cost."
         )
+    if cause.seen and cause.seen.may_be_drift:
+        text += " Other load can shift time so too. To rule that out, let the states take turns."
     return text

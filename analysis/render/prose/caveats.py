@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.ledger.profiles import Weights
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.render.prose.clocks import clock_notes
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.render.prose.nodes import node_notes
 from kptiprof.analysis.render.prose.phases import phase_notes
@@ -28,7 +29,6 @@ from kptiprof.tracer.recording.gaps import describe
 from kptiprof.tracer.recording.manifest import Capture, Run
 from kptiprof.tracer.recording.nodes import node_set
 
-EMULATED = "Recorded under software emulation: these timings are the emulator's, not hardware's."
 _ESTIMATED_COUNTS = (
     "With --light, syscall counts are estimates from 0.5% of the time, and rare calls may "
     "be missing."
@@ -63,6 +63,11 @@ def _run_notes(side: Side) -> list[str]:
         notes.append(
             f"{len(excluded)} of {counted(len(side.runs), 'run')} left out of the statistics. "
             f"{excluded[0].failure}"
+        )
+    if side.cold:
+        notes.append(
+            f"The first run of {counted(len(side.cold), 'recording')} is unlike the later ones, as "
+            "with a cold cache, and is left out. --prepare can start every run alike."
         )
     notes += probe_notes(side.traced)
     notes += [_ESTIMATED_COUNTS] * any(record.pool.windows for record in side.traced)
@@ -152,10 +157,10 @@ def ledger_obstacle(base: Side, new: Side) -> str | None:
 
 def comparison_notes(comparison: Comparison) -> list[str]:
     base, new, throughput = comparison.base, comparison.new, comparison.throughput
-    notes = [EMULATED] * (base.emulated or new.emulated)
+    notes = clock_notes(base, new)
     notes += filter(None, [ledger_obstacle(base, new)])
     notes += gap_notes([record.run for record in base.traced + new.traced])
-    notes += _sample_size_notes(base, new, throughput)
+    notes += _sample_size_notes(base, new, throughput, bool(comparison.verdict.more_runs))
     notes += _method_notes(base, new)
     if unmatched := comparison.unmatched:
         notes.append(f"Only one side has {listed(unmatched)}.")
@@ -163,6 +168,12 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         notes += account_notes(matrix.everyone)
         if unseen := listed(unmeasured_thunks(base, new)):
             notes.append(f"{unseen} thunks are unmeasured: samples show their time in the callers.")
+        if moved := listed([phase.name for phase in comparison.phases if phase.only_moved]):
+            notes.append(
+                f"The ledger does not close for {moved}: some call paths grew by far more than was "
+                "lost, and others shrank to match, so none is called a finding. Sampling in step "
+                "with a loop does that, and so do functions that a new kernel has renamed."
+            )
         notes += _unit_notes(base, new, throughput) + time_limit_notes(matrix)
     before, after = _run_notes(base), _run_notes(new)
     for side, own, other in ((base, before, after), (new, after, before)):
@@ -212,7 +223,9 @@ def time_limit_notes(matrix: Matrix) -> list[str]:
     ]
 
 
-def _sample_size_notes(base: Side, new: Side, throughput: list[Throughput]) -> list[str]:
+def _sample_size_notes(
+    base: Side, new: Side, throughput: list[Throughput], is_advised: bool
+) -> list[str]:
     notes = []
     runs = timing_runs(base, new)
     if min(map(len, runs)) < 2:
@@ -226,10 +239,9 @@ def _sample_size_notes(base: Side, new: Side, throughput: list[Throughput]) -> l
     if min(map(len, runs)) > 1 and len(boots) > 1 and not by_boot(*runs):
         notes.append("A side has only one boot, so variation from boot to boot is unmeasured.")
     figures = [row for row in throughput if row.headline]
-    if unclear := [row for row in figures if row.runs_needed]:
+    if not is_advised and (unclear := [row for row in figures if row.runs_needed]):
         row = max(unclear, key=lambda row: abs(row.loss_pct))
-        trial = "boots" if by_boot(*runs) else "runs"
-        notes.append(f"About {row.runs_needed} {trial} a side would settle {row.name}.")
+        notes.append(f"About {row.runs_needed} {row.trial}s a side would settle {row.name}.")
     if odd := [row.name for row in figures if row.base_outliers or row.new_outliers]:
         notes.append(
             f"Some runs are outliers in {listed(odd)}; they stay in the means. Other load or a "

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from kptiprof.analysis.render.prose.caveats import EMULATED, account_notes, side_notes
+from kptiprof.analysis.render.prose.caveats import account_notes, side_notes
+from kptiprof.analysis.render.prose.clocks import clock_notes, clock_remark
 from kptiprof.analysis.results.estimate.bounds import Estimate
 from kptiprof.analysis.results.estimate.places import UNBOUNDED, NoExcess, lands_in
 from kptiprof.analysis.results.estimate.prediction import Prediction
@@ -43,13 +44,13 @@ def estimate_sentences(estimate: Estimate, prediction: Prediction | None) -> tup
         text += "." if prediction.swept.significant else ", but the sweep's cost may be only noise."
     elif total.upper_pct > _ALMOST_ALL_PCT:
         text += " They can slow nearly all the code that it runs, so only a sweep can say more."
-    text += " These are an emulator's timings." * subject.host.emulated
+    text = f"{text} {clock_remark(subject.host)}".rstrip()
     return f"The mitigations take between {low} and {high} of this workload's time.", text
 
 
 def estimate_notes(estimate: Estimate, prediction: Prediction | None) -> Iterator[str]:
     subject = estimate.subject
-    yield from [EMULATED] * subject.host.emulated
+    yield from clock_notes(subject.host)
     if reason := estimate.no_excess_because:
         yield f"The lower bound ignores how slow a syscall is, as {_NO_EXCESS[reason]}."
     if subject.hides_cpu_time:

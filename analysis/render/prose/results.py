@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from kptiprof.analysis.cluster.silence import silent_probes
 from kptiprof.analysis.render.prose.caveats import (
-    EMULATED,
     account_notes,
     comparison_notes,
     profile_notes,
     side_notes,
 )
+from kptiprof.analysis.render.prose.clocks import clock_notes
 from kptiprof.analysis.render.prose.phases import phase_notes
 from kptiprof.analysis.render.prose.probes import silence_warning
 from kptiprof.analysis.results.comparison import Comparison
@@ -36,7 +36,7 @@ def overview_warning(overview: Overview) -> str:
 
 def overview_notes(overview: Overview) -> list[str]:
     side = overview.side
-    notes = [EMULATED] * side.emulated + side_notes(side) + account_notes(overview.accounts)
+    notes = clock_notes(side) + side_notes(side) + account_notes(overview.accounts)
     notes += phase_notes(overview.splits)
     if overview.accounts and not side.traced:
         notes.append("No traced run succeeded, so the tables show the failed or partial ones.")
@@ -66,7 +66,7 @@ def _merged(comparisons: Mapping[str, Comparison], noun: str) -> list[str]:
 
 
 def sweep_notes(result: SweepResult) -> list[str]:
-    notes = [EMULATED] * result.emulated
+    notes = clock_notes(result)
     if not result.finished:
         notes.append("The sweep is unfinished. Run its command line again to carry on.")
     for each in (result.baseline, *result.states):

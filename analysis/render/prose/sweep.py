@@ -2,6 +2,7 @@
 
 from operator import attrgetter
 
+from kptiprof.analysis.render.prose.clocks import clock_remark
 from kptiprof.analysis.render.prose.probes import silence_warning
 from kptiprof.analysis.render.prose.verdict import movement
 from kptiprof.analysis.results.sweep.additivity import Additivity
@@ -29,7 +30,7 @@ def sweep_sentences(result: SweepResult) -> list[str]:
         answer = f"No measured state is measurably slower than {base}."
     if failed := [each.state.name for each in result.ineffective]:
         more.append(f"{listed(failed)} did not take effect.")
-    more += ["These are an emulator's timings."] * result.emulated
+    more.append(clock_remark(result))
     return [silence_warning(silent), answer, " ".join(filter(None, more))]
 
 

@@ -59,6 +59,8 @@ def _group_notes(groups: Sequence[Group]) -> Iterator[str]:
         yield f"The node count of {counted(named, 'run')} comes from a file's or folder's name."
     if any(run.state and run.state.emulated for run in runs):
         yield "Some runs were made under emulation, whose timings are not those of hardware."
+    if any(run.state and run.state.counts_instructions for run in runs):
+        yield "Some runs were made on the instruction clock, so their times are instruction counts."
     for group in groups:
         commands = {(run.nodes, run.full_command) for run in group.runs if run.recorded}
         if len(commands) > len({nodes for nodes, _ in commands}):

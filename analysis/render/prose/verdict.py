@@ -1,11 +1,18 @@
 """The verdict in words: one short sentence, then what it rests on."""
 
+import math
+
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.compare import RpcDelta
 from kptiprof.analysis.ledger.events import CounterClue
 from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
 from kptiprof.analysis.render.blocks import Block, Paragraph
 from kptiprof.analysis.render.prose.cause import cause_clause, cause_sentences, changed_names
+from kptiprof.analysis.render.prose.findings import (
+    finding_clause,
+    findings_sentence,
+    size_sentence,
+)
 from kptiprof.analysis.render.prose.nodes import straggler_sentence
 from kptiprof.analysis.render.prose.places import location_sentences, tier_sentence
 from kptiprof.analysis.render.prose.probes import silence_warning
@@ -48,9 +55,11 @@ def headline(verdict: Verdict) -> str:
             scope = f"in {verdict.tally.lead}, " if verdict.tally else ""
             scope = scope or "in one run a side, " * (figure.significant is None)
             return f"{capitalised(scope + movement(figure))}{cause_clause(verdict)}."
+        case Answer.FOUND:
+            return f"{capitalised(finding_clause(verdict.findings[0]))}{cause_clause(verdict)}."
         case Answer.UNCHANGED:
             changed = changed_names(verdict.changes)
-            return f"No measurable difference{f' from {changed}' * bool(changed)}."
+            return f"No measurable difference{f' from {changed}' * bool(changed)}{_bound(verdict)}."
         case Answer.TOO_FEW_RUNS:
             return "There are too few runs to show a difference."
         case Answer.TOO_NOISY:
@@ -65,12 +74,16 @@ def headline(verdict: Verdict) -> str:
 
 def details(verdict: Verdict) -> list[str]:
     """A paragraph each."""
-    sign = -1 if verdict.figures and verdict.figures[0].loss_pct < 0 else 1
+    sign, location = verdict.sign, verdict.location
     missing = brief(",".join(verdict.missing_nodes))
+    findings = location and verdict.findings and _findings(verdict, location.ledger.unit)
+    is_found = verdict.answer is Answer.FOUND
     paragraphs = [
-        _figures(verdict),
+        findings if is_found else _figures(verdict),
         verdict.tally and _tally(verdict.tally),
-        verdict.location and location_sentences(verdict.location, sign),
+        location and not location.is_relative and location_sentences(location, sign),
+        not is_found and findings,
+        is_found and _figures(verdict),
         verdict.in_tier and tier_sentence(verdict.in_tier, sign),
         *map(straggler_sentence, verdict.stragglers),
         verdict.cause and cause_sentences(verdict.cause, verdict.changes),
@@ -78,7 +91,19 @@ def details(verdict: Verdict) -> list[str]:
         verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
         missing and f"Data from {missing} is missing; see the notes.",
     ]
-    return [text for text in paragraphs if text]
+    return [text for text in paragraphs if isinstance(text, str) and text]
+
+
+def _findings(verdict: Verdict, unit: str) -> str:
+    first, *others = verdict.findings
+    if verdict.answer is Answer.FOUND and not others:
+        return size_sentence(first, unit)
+    return findings_sentence(verdict.findings, unit)
+
+
+def _bound(verdict: Verdict) -> str:
+    within = verdict.within_pct
+    return f": any change is under {math.ceil(within * 10) / 10:g}%" if within else ""
 
 
 def _name(row: Throughput) -> str:
@@ -105,8 +130,16 @@ def _figures(verdict: Verdict) -> str:
         scope = f"In {verdict.tally.lead}, " if verdict.tally else ""
         doubt = ", which may be noise" * (first.significant is None)
         ends = f" (95% interval {percent_interval(first.ci_pct)})" if first.ci_pct else doubt
-        return capitalised(
+        if verdict.answer is Answer.FOUND:
+            scope = (
+                f"The throughput does not show that{' yet' * (verdict.throughput == 'unknown')}: "
+            )
+        text = capitalised(
             f"{scope}{_name(first)} changed by {percent(first.change_pct or 0)}{ends}."
+        )
+        more = verdict.more_runs
+        return text + (
+            f" About {counted(more, f'more {first.trial}')} a side would settle it." if more else ""
         )
     sentences = [f"The 95% interval is {_unsigned(first.ci_pct)}."] if first.ci_pct else []
     rest = [movement(row) + (f" ({_unsigned(row.ci_pct)})" if row.ci_pct else "") for row in others]

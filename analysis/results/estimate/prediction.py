@@ -24,6 +24,7 @@ _LIKENESS = {
     "microcode": "microcode",
     "kernel": "kernel",
     "emulated": "emulation",
+    "counts_instructions": "instruction clock",
     "virtual": "virtual machine",
     "pcid": "PCID",
     "smt": "SMT",

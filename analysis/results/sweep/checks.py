@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kptiprof.analysis.runs.precision import Precision
 from kptiprof.analysis.runs.sides import Side, load_side, recordings_in
 from kptiprof.analysis.state import HostState, state_changes
 from kptiprof.analysis.state.changes import changed_mechanisms
@@ -74,6 +75,7 @@ class RoundInspector:
     """Answers a running sweep's questions about the rounds in its folder."""
 
     folder: Path
+    precision: Precision | None = None
 
     def why_ineffective(self, state: State, baseline: State | None) -> str | None:
         other = state_side(self.folder, baseline) if baseline else None
@@ -81,6 +83,12 @@ class RoundInspector:
 
     def failure_in(self, recording: Path) -> str | None:
         return next(filter(None, (run.failure for run in load_side(recording).runs)), None)
+
+    def more_rounds(self, rounds: int, states: list[State]) -> int:
+        if self.precision is None:
+            return 0
+        base, *others = (state_side(self.folder, state) for state in states)
+        return self.precision.more_rounds(rounds, base, others)
 
     def boots_of(self, state: State) -> set[str | None]:
         return {run.boot for run in state_side(self.folder, state).runs}

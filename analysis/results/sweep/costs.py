@@ -75,6 +75,10 @@ class SweepResult:
         return any(each.side.emulated for each in (self.baseline, *self.states))
 
     @property
+    def counts_instructions(self) -> bool:
+        return self.baseline.side.counts_instructions
+
+    @property
     def ineffective(self) -> list[StateResult]:
         return [each for each in self.states if each.problem and each.side.usable]
 

@@ -58,11 +58,10 @@ def test_the_runs_axis_has_round_figures():
     assert {"10", "20", "100", "200"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
 
 
-def test_small_transfers_lose_on_the_client_and_kpti_is_suspected():
+def test_small_transfers_lose_on_the_client_and_kpti_is_named():
     verdict = compared("ior").verdict
-    assert (verdict.phase, verdict.tier, verdict.suspects) == ("read", None, ["pti"])
+    assert (verdict.phase, verdict.tier, verdict.mitigations) == ("read", None, ["pti"])
     assert "no ledger" not in verdict_text(verdict)
-    assert "the smaller part is where its cost lands" in verdict_text(verdict)
     assert phase("ior", "write").diffuse.significant
     assert all(phase("ior", name).bucket("entry-exit").significant for name in ("read", "write"))
 

@@ -97,6 +97,8 @@ def test_copies_have_nothing_private_and_keep_the_verdict_and_caveats(cli, pair,
                 content = pq.read_table(io.BytesIO(content)).to_pylist()
             assert not PRIVATE.findall(str(content)), name
     before, after = (cli("diff", *files, "--json").json for files in (pair, copies))
+    for finding in before["verdict"]["findings"] + after["verdict"]["findings"]:
+        del finding["frames"][0]  # the process, which is named after its host
     for key in ("verdict", "throughput", "state_changes"):
         assert after[key] == before[key]
     assert after["phases"][0]["buckets"] == before["phases"][0]["buckets"]

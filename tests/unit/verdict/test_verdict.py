@@ -115,7 +115,7 @@ def test_waiting_hides_cpu_cost_which_is_shown_anyway():
 
     base = simulate(on_a_disk(Thread(), 20_000))
     found = verdict(simulate(on_a_disk(SLOW_EXIT, 19_500), host=PTI, seed=1), base)
-    assert verdict_text(found).startswith("No measurable difference")
+    assert (found.throughput, found.findings[0].bucket) == ("unchanged", "entry-exit")
     assert "hides CPU cost" in verdict_text(found)
     assert "to 1.5" in verdict_text(found)
 
@@ -125,7 +125,7 @@ def test_safe_ret_thunks_are_reported_as_unmeasured_and_not_as_zero():
     slower = Thread(cpu={where: ns * 1.3 for where, ns in READ_LOOP.items()})
     new = simulate(slower, host={srso: "Mitigation: Safe RET"}, seed=1)
     result = compare(simulate(host={srso: "Vulnerable"}), new)
-    assert (result.verdict.place, result.verdict.mitigations) == ("diffuse", ["srso-safe-ret"])
+    assert (result.verdict.place, result.verdict.suspects) == ("diffuse", ["srso-safe-ret"])
     assert vars(diff_document(result))["unmeasured_thunks"] == ["Safe RET"]
     assert any("Safe RET thunks are unmeasured" in note for note in comparison_notes(result))
 
@@ -139,18 +139,19 @@ def recorded_at(hours, new):
 
 
 @pytest.mark.parametrize(
-    ("hours", "only_likely"), [((1, 2, 3, 4), True), ((3, 4, 1, 2), True), ((1, 3, 2, 4), False)]
+    ("hours", "took_turns"), [((1, 2, 3, 4), False), ((3, 4, 1, 2), False), ((1, 3, 2, 4), True)]
 )
 @pytest.mark.parametrize(("slowed", "place"), [("", "diffuse"), ("read:return", "entry-exit")])
 def test_what_looks_like_drift_convicts_only_if_the_states_took_turns(
-    slowed, place, hours, only_likely
+    slowed, place, hours, took_turns
 ):
     """A busy neighbour during one recording slows all code too, or some of it by a little."""
     slower = Thread(cpu={at: ns * (1.3 if slowed in at else 1) for at, ns in READ_LOOP.items()})
     found = recorded_at(hours, simulate(slower, host=PTI, noise=0.002, seed=1))
-    assert (found.place, found.mitigations, found.only_likely) == (place, ["pti"], only_likely)
-    assert ("probably because of KPTI" in headline(found)) == only_likely
-    assert ("Other load" in verdict_text(found)) == only_likely
+    is_named = took_turns or place != "diffuse"
+    assert (found.place, found.suspects, bool(found.mitigations)) == (place, ["pti"], is_named)
+    assert ("probably because of KPTI" in headline(found)) == (is_named and not took_turns)
+    assert ("other load" in verdict_text(found).lower()) != took_turns
 
 
 def test_a_bucket_that_grew_beyond_drift_convicts_without_turns():
