@@ -49,6 +49,7 @@ class Location:
     of_cpu_time: bool = False  # the threads take turns, so the shares leave out their waiting
     is_relative: bool = False  # made of the findings alone
     is_overstated: bool = False  # the places come to more than was measured
+    is_crowded: bool = False  # only the traced runs waited for a CPU; the shares leave that out
     shares: dict[str, float] = field(default_factory=dict)  # of every place, not only those shown
     stands_in_for: str | None = None  # a phase that has no ledger of its own
 
@@ -63,7 +64,10 @@ def locate(ledger: Ledger, sign: int) -> Location:
         return Location(ledger, doubt=Doubt.ONLY_LAUNCHER)
     if ledger.toward(sign) <= 0 or (ledger.name == WHOLE_RUN and ledger.significant is False):
         return locate_findings(ledger, sign) or Location(ledger, doubt=Doubt.NOT_IN_WALL_TIME)
-    buckets, whole_ns = ledger.buckets, abs(ledger.extra)
+    crowded_ns, whole_ns = _crowding_by_recorder(ledger, sign), abs(ledger.extra)
+    buckets = [
+        each for each in ledger.buckets if not (crowded_ns and each.name == frames.RUN_QUEUE)
+    ]
     if of_cpu_time := _waiting_follows_cpu(ledger, sign):
         buckets = [bucket for bucket in buckets if bucket.name in frames.ON_CPU]
         whole_ns = sum(max(bucket.toward(sign), 0.0) for bucket in buckets)
@@ -75,8 +79,9 @@ def locate(ledger: Ledger, sign: int) -> Location:
     return Location(
         ledger,
         places[:1] + [place for place in places[1:2] if place.share >= _SECOND_PLACE],
-        Doubt.UNEXPLAINED if _is_unexplained(ledger) else None,
+        Doubt.UNEXPLAINED if _is_unexplained(ledger, crowded_ns) else None,
         of_cpu_time,
+        is_crowded=bool(crowded_ns),
         is_overstated=found_ns > _OVERSTATED * whole_ns,
         shares={place.name: place.share for place in places},
     )
@@ -168,6 +173,16 @@ def _waiting_follows_cpu(ledger: Ledger, sign: int) -> bool:
     )
 
 
-def _is_unexplained(ledger: Ledger) -> bool:
+def _crowding_by_recorder(ledger: Ledger, sign: int) -> float:
+    """The change in `run-queue`, if the plain runs show that only the traced ones have it."""
+    queue = next((each for each in ledger.buckets if each.name == frames.RUN_QUEUE), None)
     rest = ledger.unexplained
-    return bool(rest and rest.significant and abs(rest.extra) > MOST * abs(ledger.extra))
+    if queue and rest and rest.significant and 0 < queue.toward(sign) <= rest.toward(-sign):
+        return queue.extra
+    return 0.0
+
+
+def _is_unexplained(ledger: Ledger, crowded_ns: float) -> bool:
+    rest = ledger.unexplained
+    is_large = rest and abs(rest.extra + crowded_ns) > MOST * abs(ledger.extra)
+    return bool(rest and rest.significant and is_large)

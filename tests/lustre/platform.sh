@@ -32,7 +32,7 @@ delay() {
 small-reads() {
     local ior=(ior -k -b 16m -o /mnt/lustre/small)
     "${ior[@]}" -w -e -t 1m >/dev/null
-    record small-reads --oss server --repeat 5 --frequency 251 \
+    record small-reads --oss server --repeat 5 --frequency 97 \
         --prepare 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"' -- "${ior[@]}" -r -t 512
 }
 

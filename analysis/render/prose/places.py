@@ -48,9 +48,11 @@ def location_sentences(location: Location, sign: int) -> str:
     way, whole = "longer" if sign > 0 else "less", "that" if ledger.traced else "the change"
     if ledger.traced:
         text = f"Each {ledger.unit} takes {duration(abs(ledger.extra))} {way}"
-        if location.is_overstated and not location.of_cpu_time:
+        if (location.is_overstated or location.is_crowded) and not location.of_cpu_time:
             text += f", and {duration(abs(ledger.traced.extra))} {way} in the traced runs"
             whole = "the change in those"
+            if location.is_crowded:
+                text, whole = f"{text}, which also waited for a CPU", "the rest"
         sentences.append(f"{text}.")
     if location.of_cpu_time:
         sentences.append("The threads take turns, so their waiting follows their CPU time.")

@@ -82,3 +82,10 @@ def test_operations_that_outlast_a_slice_are_not_charged_for_a_neighbour():
     ledger = compare(*sides).phase("read")
     assert ledger.traced.new == pytest.approx(ledger.new, rel=0.05)
     assert ledger.by_tier.rpcs[0].per_unit.new == pytest.approx(1)
+
+
+def test_kpti_on_a_rhel_client_is_named_though_the_recorder_crowded_its_one_cpu():
+    comparison = compare(*(load_side(DATA / "client-kpti" / f"{s}.kprof") for s in ("off", "on")))
+    assert comparison.verdict.mitigations == ["pti"]
+    assert "run-queue" not in comparison.verdict.location.established
+    assert comparison.phase("read").by_tier.rpcs[0].name == "ost_read"
