@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from kptiprof.analysis.results.overview import survey
 from kptiprof.analysis.stacks import frames
 from kptiprof.tracer.guests import Guest, run_in_guest
+from kptiprof.tracer.system.workload import resolve_command
 from tests.guest.kernels import unpacked_like_rhels
 from tests.guest.test_function_probes import functions, side
 
@@ -79,3 +81,26 @@ def test_hardened_probes_are_named_though_kallsyms_hides_them(made):
 
 def test_probes_that_attach_but_never_fire_are_refused(made):
     assert "attached but did not fire" in (made / "disarmed.txt").read_text()
+
+
+def test_hardened_function_probes_are_taken_out_once(in_guest, tmp_path):
+    """On the instruction clock, a traced run less its probes is as long as a plain one."""
+    script = """
+        echo 1 >/proc/sys/net/core/bpf_jit_harden
+        cp "$WORKLOAD" /dev/shm/workload
+        for without in fentry kprobes; do
+            kptiprof record --raw -q --repeat 1 --frequency 1999 --probes none --probe vfs_read \\
+                --no-kernel-threads --without $without -o without-$without -- \\
+                /dev/shm/workload read --ops 200000 --path /dev/shm
+        done
+    """
+    env = {"WORKLOAD": resolve_command(["kptiprof-workload"])[0]}
+    result = in_guest(script, "6.1", "mitigations=off", env, accelerator="icount", cpus=1)
+    assert result.status == 0, result.stderr
+    for name in ("without-fentry", "without-kprobes"):
+        overview = survey(side(tmp_path / name))
+        (account,), (plain,) = overview.accounts, overview.side.plain
+        plain_ns = plain.run.wall_s * 1e9 / 200000
+        added_ns = account.span.ns_per_unit - plain_ns
+        assert account.probes[frames.FUNCTION_PROBES] > plain_ns / 4
+        assert account.probe_ns == pytest.approx(added_ns, rel=0.15)
