@@ -19,7 +19,7 @@ from kptiprof.tracer.guests import (
     run_in_guest,
 )
 from kptiprof.tracer.system.bundled import COLLECTOR, bundled
-from tests.guest.kernels import SUPPLIED, kernel_for, needs_version
+from tests.guest.kernels import SUPPLIED, kernel_for, needs_version, version_of
 from tests.support import ROOT, most_callers_inside
 
 HERE = Path(__file__).parent
@@ -194,7 +194,7 @@ def test_returns_past_the_limit_are_counted_as_lost(made):
     calls = tables["functions"].to_pandas()
     missing = calls["entries"].sum() - calls["returns"].sum()
     assert missing >= 1200 - 1024
-    assert seen.lost["return_probes"] == missing
+    assert seen.lost["return_probes"] == (missing if version_of() >= (5, 14) else 0)
     assert 0 < seen.lost["function_returns"] <= missing  # noticed without the kernel's help
     assert calls["stack"].nunique() == 1  # a lost return leaves no false caller behind
 
