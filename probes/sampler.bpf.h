@@ -41,19 +41,24 @@ static __always_inline void match_call_site(struct sample_key *key)
 #define THUNK_BYTES 32
 
 /* The kernel cannot unwind out of a retpoline. Its caller's return address is one of the top two
- * words of the stack: the one that follows a call and lies outside the thunk. */
+ * words of the stack: the one that follows a call and lies outside the thunk. At the thunk's last
+ * instruction the top word is the target, which some kernels then give as the caller. */
 static __always_inline void guess_caller(void *context, struct stack *stack)
 {
 #ifdef SAMPLED_SP_WORD
     __u64 words[2] = {};
 
     bpf_probe_read_kernel(words, sizeof(words), ((void **)context)[SAMPLED_SP_WORD]);
+    if (stack->depth == 2 && stack->frames[1] != words[0])
+        return;
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         __u8 opcode = 0;
 
         bpf_probe_read_kernel(&opcode, 1, (void *)(words[i] - CALL_BYTES));
         if (opcode == CALL_OPCODE && words[i] - stack->frames[0] + THUNK_BYTES > 2 * THUNK_BYTES) {
+            if (stack->depth == 2 && !i)
+                return;
             stack->frames[1] = words[i];
             stack->depth = 2;
             stack->caller_guessed = true;
@@ -87,7 +92,7 @@ int on_sample(void *context)
         bpf_get_stack(context, &key.user_address, sizeof(key.user_address), BPF_F_USER_STACK);
     stack = take_stack(context, STACK_OF_SAMPLE);
     if (!stack || stack->depth) {
-        if (stack && stack->depth == 1)
+        if (stack && stack->depth <= 2)
             guess_caller(context, stack);
         key.place = PLACE_KERNEL;
         key.call = entering_call(thread);
