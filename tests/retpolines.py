@@ -38,6 +38,6 @@ def _dispatch_share(recording):
     counts = recording.table("samples").to_pandas().groupby("stack")["count"].sum()
     callers = Counter()
     for stack, count in counts.drop(0, errors="ignore").items():
-        if frames.is_thunk(stacks[stack][-1]):
+        if frames.classify_kernel(frames.plain_frames(list(stacks[stack])))[0] == frames.THUNKS:
             callers[tuple(stacks[stack][-2:-1])] += count
     return callers["do_syscall_64",] / callers.total()

@@ -122,7 +122,9 @@ def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place
     found = [own for bucket in buckets if (own := _beyond_noise(ledger, bucket, sign))]
     found.sort(key=lambda bucket: -bucket.toward(sign))
     diffuse = ledger.diffuse
-    if not diffuse or diffuse.beyond_noise(sign) <= 0:
+    # The scheduler gives the change in CPU time exactly, and no part of it can be far larger.
+    cpu_ns = sum(bucket.toward(sign) for bucket in buckets if bucket.name in frames.ON_CPU)
+    if not diffuse or diffuse.beyond_noise(sign) <= 0 or diffuse.toward(sign) > 2 * cpu_ns:
         # Noise in the machine's speed moves the big buckets most, so it must not decide the order.
         found.sort(key=lambda b: -min(b.toward(sign), (b.extra - b.even_ns) * sign))
         return [_in_bucket(ledger, bucket, bucket.extra, sign) for bucket in found]
@@ -177,9 +179,10 @@ def _crowding_by_recorder(ledger: Ledger, sign: int) -> float:
     """The change in `run-queue`, if the plain runs show that only the traced ones have it."""
     queue = next((each for each in ledger.buckets if each.name == frames.RUN_QUEUE), None)
     rest = ledger.unexplained
-    if queue and rest and rest.significant and 0 < queue.toward(sign) <= rest.toward(-sign):
-        return queue.extra
-    return 0.0
+    if not (queue and rest and rest.significant):
+        return 0.0
+    is_large = queue.toward(sign) > MOST * abs(ledger.extra)
+    return queue.extra if is_large and queue.toward(sign) <= rest.toward(-sign) else 0.0
 
 
 def _is_unexplained(ledger: Ledger, crowded_ns: float) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+from kptiprof.analysis.stacks.frames import ENTRY_EXIT
 from kptiprof.analysis.state.changes import StateChange, changed_mechanisms, changed_nodes
 from kptiprof.analysis.state.fleet_changes import HOST
 from kptiprof.analysis.state.names import brief, names_of
 from kptiprof.analysis.text import capitalised, listed, number
 from kptiprof.analysis.verdict.cause import Cause, Reason
 from kptiprof.analysis.verdict.model import Verdict
+from kptiprof.analysis.verdict.places import MOST
 
 _SWEEP = "`kptiprof sweep`"
 # The state of a sweep that turns on each mechanism alone.
@@ -134,7 +136,7 @@ def _in_its_place(cause: Cause, what: str, on_another_host: bool) -> str:
     if cause.others:
         rest = f"although {listed(cause.others)} changed too, that would not show there"
     text = f"That is where the cost of {what} lands, and {rest}."
-    if cause.seen and cause.seen.spills_over:
+    if cause.seen and cause.seen.spills_over and cause.seen.shares.get(ENTRY_EXIT, 0) < MOST:
         text += " Other code slows with it too."
     if cause.companions:
         text += (
