@@ -130,6 +130,8 @@ def test_servers_are_recorded_by_job_with_no_command(made):
 )
 def test_delays_are_charged_to_their_tier_and_rpc(made, tier, rpc_name, function):
     comparison = compare(side(made("delays") / "base"), side(made("delays") / tier))
+    if tier == "mds" and "2.15" in comparison.base.state.lustre:
+        pytest.skip("Lustre 2.15 has no fail_loc that pauses a mkdir")
     ledger = comparison.phases[0]
     true_ns, rpc = 4 * 1e9, ledger.by_tier.rpcs[0]  # a second in each of four RPCs
     charged = next(each for each in ledger.by_tier.tiers if each.name == tier)
