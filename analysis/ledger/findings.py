@@ -54,6 +54,15 @@ def find_changes(matrix: Matrix, speed: float) -> list[Finding]:
     if matrix.provisional or not matrix.entries:
         return []
     base_ns = float(matrix.base_mean.sum())
+    findings = _find_in(matrix, speed, base_ns)
+    if not any(each.bucket in frames.ON_CPU for each in findings):
+        # A function that very many stacks end in may have been merged into its callers.
+        leaves = matrix.by_function()
+        findings += _find_in(leaves, speed, base_ns) if leaves is not matrix else []
+    return sorted(findings, key=lambda finding: -abs(finding.extra))
+
+
+def _find_in(matrix: Matrix, speed: float, base_ns: float) -> list[Finding]:
     smallest_ns = SMALLEST_FINDING * base_ns
     growth = matrix.new_mean / np.where(matrix.on_cpu, speed, 1.0) - matrix.base_mean
     candidates, choices = _candidates(matrix, growth, smallest_ns)
@@ -81,7 +90,7 @@ def find_changes(matrix: Matrix, speed: float) -> list[Finding]:
                     waits_for=waits.of_entries(own),
                 )
             )
-    return sorted(findings, key=lambda finding: -abs(finding.extra))
+    return findings
 
 
 def _candidates(matrix: Matrix, growth: Floats, smallest_ns: float) -> tuple[list[_Candidate], int]:

@@ -19,7 +19,7 @@ from kptiprof.tracer.recording.manifest import Calibration, Run
 _SYSCALLS_PER_SWITCH = 2
 _FEWEST_TO_POOL = 4
 # Chance alone spreads the runs further than is put down to it this often.
-_RARE = 0.05
+_RARE = 0.001
 
 
 def calibration_of(account: WorkloadAccount) -> Calibration | None:
@@ -54,7 +54,7 @@ def _remove_collector(account: WorkloadAccount) -> None:
 def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
     """Samples give each run's cost per syscall only roughly, and the error would pass for a loss.
 
-    So each is drawn towards the mean of all, as far as chance explains how much they differ.
+    So all take their mean, if chance explains how much they differ.
     Between states, the mean is that of what they cost beyond their own calibration.
     """
     sampled = [each for each in accounts if each.counts["syscalls"] and each.samples]
@@ -71,12 +71,9 @@ def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool)
     known = np.array([0.0 if one_state else _calibrated_syscall_ns(each) for each in sampled])
     deviations = probe_ns / calls - known - np.mean(probe_ns / calls - known)
     spread = float(np.var(deviations, ddof=1))
-    if not spread:
+    if spread > chance * chdtri(len(sampled) - 1, _RARE) / (len(sampled) - 1):
         return
-    usual = chance * chdtri(len(sampled) - 1, _RARE) / (len(sampled) - 1)
-    for account, error_ns in zip(
-        sampled, deviations * calls * min(usual / spread, 1.0), strict=True
-    ):
+    for account, error_ns in zip(sampled, deviations * calls, strict=True):
         account.move_to_probe(frames.SYSCALL_PROBES, -float(error_ns), frames.is_on_cpu)
 
 

@@ -123,7 +123,7 @@ class Lab:
                         trace=self.trace,
                     )
                     self._record(plan, folder / str(pair))
-                    if pair == 0:
+                    if pair == 0 and not self.raw:  # a guest's symbols are gone when it is scored
                         _perf_record(state, folder / "perf.data")
         (self.folder / name / "done").touch()
 

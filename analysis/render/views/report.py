@@ -71,7 +71,7 @@ def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN) -> View:
         "Latency": [OnPage(lambda: charts.latency.latency_charts([traced]))],
         "Timeline": [picture(lambda: charts.timeline.timeline({"": traced}, overview.splits))],
     }
-    lead = [*_header(side), Paragraph(overview_warning(overview), "red")]
+    lead = [Paragraph(overview_warning(overview), "red"), *_header(side)]
     return View(
         f"kptiprof report: {side.label or side.name}", lead, chapters, overview_notes(overview)
     )
