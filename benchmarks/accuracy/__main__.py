@@ -65,10 +65,8 @@ def print_planted(scores: list[Score]) -> None:
     ]
     print_table(["Size", *columns], [*by_size, summary_row("All", scores)])
     kinds = dict.fromkeys(each.kind for each in large)
-    print_table(
-        [f"Cause, {LARGE_PCT}% and more", *columns],
-        [summary_row(kind, [each for each in large if each.kind == kind]) for kind in kinds],
-    )
+    if rows := [summary_row(kind, [each for each in large if each.kind == kind]) for kind in kinds]:
+        print_table([f"Cause, {LARGE_PCT}% and more", *columns], rows)
 
 
 def real_row(name: str, base: Path, new: Path) -> list[str]:
