@@ -14,7 +14,8 @@ def test_only_the_jobs_cgroup_is_followed_and_the_rest_needs_a_grant(in_guest, t
     write_slurm_conf(tmp_path, ["head"], tracking="cgroup")
     script = Path(__file__).with_name("slurm-cgroups.sh")
     command = ["bash", script, bundled(COLLECTOR), bundled(WORKLOAD)]
-    result = in_guest(command, parameters="mitigations=off", name="head")
+    # Two emulated CPUs now and then hang as the step starts.
+    result = in_guest(command, parameters="mitigations=off", name="head", cpus=1)
     assert result.status == 0, result.stderr
     assert '["error","rights"' in (tmp_path / "ungranted.capture").read_text()
     assert '["ready"' in (tmp_path / "granted.capture").read_text()

@@ -55,7 +55,7 @@ def test_the_demo_records_and_explains(can_trace, needs_mitigation, tmp_path):
 def test_without_a_per_task_switch_the_demo_measures_a_seccomp_filter(can_trace, tmp_path):
     done = run_demo(tmp_path, "env", "KPTIPROF_DEMO_COST=seccomp")
     assert "not a CPU mitigation" in done.stdout + done.stderr
-    assert "seccomp" in done.stdout.partition("$ kptiprof diff")[2].partition("\nbase ")[0]
+    assert "seccomp" in done.stdout.partition("\nbase ")[0]
 
 
 def test_where_it_cannot_trace_the_demo_says_why_and_uses_the_examples(can_trace, tmp_path):

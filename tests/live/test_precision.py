@@ -1,6 +1,9 @@
 """`--until`, and what a recording notes so that a small loss is not misread."""
 
 from pathlib import Path
+from statistics import mean
+
+import pytest
 
 from kptiprof.tracer.recording.archive import read_recording
 
@@ -46,7 +49,8 @@ def test_a_changed_settings_file_is_a_difference_and_an_output_file_is_not(recor
 
 
 def test_cpu_time_is_right_when_the_number_of_busy_threads_varies(record, cli):
-    spin = "perl -e '1 while (times)[0] < 0.3'"
+    spin = "perl -e '1 for 1 .. 2e7'"
     path = record("--repeat", 2, "sh", "-c", f"{spin}; {spin} & {spin}; wait")
     whole = cli("diff", path, path, "--json").json["phases"][0]
-    assert 0.85e9 < whole["cpu_ns"]["base_ns"] + whole["probe_ns"]["base_ns"] * 2 < 2.2e9
+    true_ns = mean(run.cpu_s for run in read_recording(path).manifest.runs if run.traced) * 1e9
+    assert whole["cpu_ns"]["base"] == pytest.approx(true_ns, rel=0.15)
