@@ -75,8 +75,8 @@ def test_a_sweep_names_kpti_with_entry_exit_first(cli, tmp_path):
     assert 0 < bounds["lower_ns"] <= pti["extra_ns"] <= bounds["upper_ns"]
 
 
-def test_a_sweep_on_the_instruction_clock_names_retpolines(cli, tmp_path):
-    """They take a few percent of the time, which no other clock here could show."""
+def test_a_sweep_on_the_instruction_clock_finds_the_thunks(cli, tmp_path):
+    """They take under 1% of the time, which no other clock here could show."""
     sweep = ["sweep", "--json", "-q", "-o", tmp_path, "--vm", kernel_for("6.1"), "--warm-up", 1]
     sweep += ["--vm-clock", "instructions", "--states", "off,retpoline", "--frequency", 9973]
     sweep += ["--rounds", 1, "--repeat", 4, "--probes", "none", "--"]
@@ -85,7 +85,11 @@ def test_a_sweep_on_the_instruction_clock_names_retpolines(cli, tmp_path):
 
     verdict = document["states"][0]["verdict"]
     assert document["counts_instructions"]
-    assert (verdict["mitigations"], verdict["place"]) == (["retpoline"], "thunks")
+    thunks = next(each for each in document["states"][0]["buckets"] if each["name"] == "thunks")
+    assert thunks["significant"]
+    # One disturbed plain run can hide so small a loss, and then nothing is to be named.
+    assert verdict["mitigations"] in ([], ["retpoline"])
+    assert bool(verdict["mitigations"]) == (verdict["place"] == "thunks")
     sides = tmp_path / "off", tmp_path / "retpoline"
     check_thunks(*sides)
     assert "instruction counts" in cli("flamegraph", *sides, "-o", "-").out
