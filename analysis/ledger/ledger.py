@@ -27,7 +27,6 @@ from kptiprof.tracer.recording.archive import Recording
 
 _SMALLEST_COUNT_SHARE = 0.01
 _OTHER_WORK = 0.1
-_CODE = (frames.KERNEL, frames.USER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,8 +121,8 @@ def draw_up_ledger(
     is_checked = all(plain) and not provisional
     paths, findings = compare_paths(matrix, background), find_changes(matrix, background.speed)
     if only_moved := _only_moved(paths, loss, traced):
-        paths = [replace(p, may_be_chance=True) if p.bucket in _CODE else p for p in paths]
-        findings = [finding for finding in findings if finding.bucket not in _CODE]
+        paths = [replace(p, may_be_chance=True) if p.bucket in frames.CODE else p for p in paths]
+        findings = [finding for finding in findings if finding.bucket not in frames.CODE]
     return Ledger(
         **vars(loss),
         name=name,
@@ -150,7 +149,7 @@ def draw_up_ledger(
 
 def _only_moved(paths: list[PathDelta], loss: Delta, traced: Delta) -> bool:
     """As when a sampler keeps step with a loop, or a kernel renames its functions."""
-    moves = [path.extra for path in paths if path.bucket in _CODE and path.significant]
+    moves = [path.extra for path in paths if path.bucket in frames.CODE and path.significant]
     grown, shrunk = sum(ns for ns in moves if ns > 0), -sum(ns for ns in moves if ns < 0)
     largest_ns = max(abs(loss.extra), abs(traced.extra), SMALLEST_FINDING * traced.base)
     return min(grown, shrunk) > 2 * largest_ns

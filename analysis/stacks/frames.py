@@ -19,6 +19,7 @@ RUN_QUEUE = "run-queue"
 ON_CPU = (ENTRY_EXIT, THUNKS, CONTEXT_SWITCH, FAULTS, KERNEL, USER)
 # These hold mitigations' own code, so they say little about a slowdown that all code shares.
 MITIGATED = (ENTRY_EXIT, THUNKS, CONTEXT_SWITCH)
+CODE = (KERNEL, USER)
 BUCKETS = (*ON_CPU, WAIT, RUN_QUEUE)
 # The tracer's own time, which is taken out of the ledger.
 SYSCALL_PROBES = "syscall-probes"

@@ -16,7 +16,6 @@ MOST = 0.6
 _NEARLY_ALL_EVEN = 0.8
 _SECOND_PLACE = 0.25
 _OVERSTATED = 1.1
-_CODE = (frames.KERNEL, frames.USER)
 # A profile's bucket is a finding when its share of the change passes its own share by this.
 _BEYOND_EVEN = 0.15
 
@@ -139,7 +138,7 @@ def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place
 
 def _beyond_noise(ledger: Ledger, bucket: BucketDelta, sign: int) -> BucketDelta | None:
     """Its change, or where the machine's speed blurs that, the part that its findings hold."""
-    if bucket.beyond_noise(sign) > 0 and not (ledger.only_moved and bucket.name in _CODE):
+    if bucket.beyond_noise(sign) > 0 and not (ledger.only_moved and bucket.name in frames.CODE):
         return bucket
     found = sum(each.extra for each in causes(ledger, sign) if each.bucket == bucket.name)
     return replace(bucket, extra=found, ci=None, even_ns=0.0) if found else None
