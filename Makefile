@@ -1,4 +1,4 @@
-# Builds the BPF object and the three static programs. setup.py runs this.
+# Builds the BPF object and the static programs. setup.py runs this.
 BIN ?= tracer/bin
 OBJ ?= build/c
 CLANG ?= clang
@@ -18,7 +18,7 @@ LIBS := -pthread -lbpf -lelf -lz $(filter /%,$(shell $(CC) -print-file-name=libz
 HEADERS := $(wildcard probes/*.h probes/*.def tracer/collector/*.h tracer/programs/*.h)
 COLLECTOR := $(patsubst tracer/collector/%.c,$(OBJ)/%.o,$(wildcard tracer/collector/*.c))
 
-all: $(BIN)/kptiprof-collector $(BIN)/kptiprof-launch $(BIN)/kptiprof-workload
+all: $(addprefix $(BIN)/kptiprof-,collector launch workload control)
 
 $(OBJ)/%.bpf.o: probes/%.bpf.c $(HEADERS) | $(OBJ)
 	$(CLANG) -target bpf -mcpu=v2 -O2 -g -fdebug-prefix-map=$(CURDIR)=. $(WARNINGS) \

@@ -10,6 +10,7 @@
 #define PF_KTHREAD 0x00200000
 #define TASK_RUNNING 0
 #define TASK_DEAD 0x80
+#define TASK_STACK_BYTES 16384 /* at least */
 #define MAX_ERRNO 4095
 #define MAX_PID_LEVELS 8
 

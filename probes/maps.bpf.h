@@ -31,6 +31,7 @@ struct cpu {
 
 MAP(cpus, PERCPU_ARRAY, __u32, struct cpu, 1);
 MAP(losses, PERCPU_ARRAY, __u32, __u64, LOSS_KINDS);
+MAP(sampler_totals, PERCPU_ARRAY, __u32, struct sampler_totals, 1);
 MAP(generation, ARRAY, __u32, __u32, 1);
 MAP(control, ARRAY, __u32, struct control, 1);
 MAP(window, ARRAY, __u32, struct window, 1);

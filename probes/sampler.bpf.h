@@ -76,11 +76,12 @@ int on_sample(void *context)
     struct cpu *cpu = element(&cpus, 0);
     struct thread *thread;
     struct sample_key key = {.call = NO_CALL, .place = PLACE_USER};
-    __u64 zero = 0, *count;
+    struct sampler_totals *totals = element(&sampler_totals, 0);
+    __u64 zero = 0, *count, start_ns;
     struct stack *stack;
     __u32 generation;
 
-    if (!cpu)
+    if (!cpu || !totals)
         return 0;
     /* An NMI can arrive in mid-switch, when the slot is rightly ahead of the current task. */
     thread = settings.samples_by_nmi ? thread_in(cpu->slot) : running_thread(cpu);
@@ -90,6 +91,8 @@ int on_sample(void *context)
     key.slot = cpu->slot;
     if (thread->kind != THREAD_KERNEL)
         bpf_get_stack(context, &key.user_address, sizeof(key.user_address), BPF_F_USER_STACK);
+    totals->samples += 1;
+    start_ns = bpf_ktime_get_ns();
     stack = take_stack(context, STACK_OF_SAMPLE);
     if (!stack || stack->depth) {
         if (stack && stack->depth <= 2)
@@ -97,6 +100,7 @@ int on_sample(void *context)
         key.place = PLACE_KERNEL;
         key.call = entering_call(thread);
         key.stack = store_stack(OF_PAIR(sampled_stacks, generation), stack, thread);
+        totals->unwinding_ns += bpf_ktime_get_ns() - start_ns;
     } else {
         /* Only here: in mid-switch, an NMI sees one task's slot and another's counters. */
         update_faults(thread);

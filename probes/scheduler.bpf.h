@@ -25,7 +25,7 @@ static __always_inline void begin_wait(void *context, struct cpu *cpu, struct th
                                ? !thread->in_probed_call
                                : thread->block_interval_ns < FREQUENT_BLOCK_NS;
     thread->wait_call = entering_call(thread);
-    thread->wait_stack = 0;
+    thread->wait_stack = thread->waker = 0;
     if (!thread->wait_thinned ||
         (thread->kind == THREAD_KERNEL ? chosen_by_thinning(cpu, THINNING)
                                        : chosen_by_thinning(cpu, FREQUENT_WAIT_THINNING)))
@@ -42,11 +42,17 @@ static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 no
         .thinned = thread->wait_thinned,
     };
     struct wait_totals zero = {}, *totals;
+    __u64 ns = now > thread->since_ns ? now - thread->since_ns : 0;
 
     totals = find_or_add(OF_PAIR(waits, current_generation()), &key, &zero);
     if (totals) {
         totals->count += 1;
-        totals->blocked_ns += now > thread->since_ns ? now - thread->since_ns : 0;
+        totals->blocked_ns += ns;
+        totals->woken_ns += thread->waker ? ns : 0;
+        if (thread->waker && ns > totals->longest_ns) {
+            totals->longest_ns = ns;
+            totals->waker = thread->waker;
+        }
     } else {
         count_loss(LOSS_WAITS);
     }
@@ -104,6 +110,35 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
             count_loss(LOSS_SWITCHES); /* it was not seen to leave its CPU */
         enter_state(next, STATE_RUNNING, now);
     }
+    return 0;
+}
+
+/* An interrupt wakes tasks on behalf of no thread. It either came from user space, or runs on a
+ * stack of its own, where the tracepoint's arguments then lie. */
+static __always_inline bool is_in_interrupt(void *context, struct thread *running)
+{
+    struct task_struct *task = (void *)bpf_get_current_task();
+    __u64 here = 0;
+
+    if (running->kind != THREAD_KERNEL && entering_call(running) == NO_CALL)
+        return true;
+    bpf_probe_read_kernel(&here, sizeof(here), &context); /* as a number, for the verifier */
+    return here - (__u64)BPF_CORE_READ(task, stack) >= TASK_STACK_BYTES;
+}
+
+/* Unlike the next one, this always runs in the waker. */
+SEC("raw_tp/sched_waking")
+int on_waking(struct bpf_raw_tracepoint_args *context)
+{
+    struct cpu *cpu = element(&cpus, 0);
+    struct thread *waker = running_thread(cpu), *sleeper;
+
+    if (!waker)
+        return 0;
+    sleeper = thread_in(slot_of((void *)context->args[0]));
+    if (sleeper && sleeper->kind == THREAD_WORKLOAD && sleeper->wait_stack &&
+        !is_in_interrupt(context, waker))
+        sleeper->waker = cpu->slot;
     return 0;
 }
 

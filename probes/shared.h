@@ -128,9 +128,10 @@ struct thread {
     __u32 pid;
     __u32 tid;
     char name[NAME_BYTES];
+    __u32 waker; /* the slot of the thread that is ending its wait; 0: an interrupt, or unknown */
     __u16 wait_call;
     __u8 in_probed_call;
-    __u8 padding[29]; /* to whole cache lines */
+    __u8 padding[25]; /* to whole cache lines */
 };
 
 struct call_totals {
@@ -171,6 +172,15 @@ struct wait_key {
 struct wait_totals {
     __u64 count;
     __u64 blocked_ns;
+    __u64 woken_ns;   /* the part that followed threads ended */
+    __u64 longest_ns; /* of those waits; its waker stands for them all */
+    __u32 waker;
+    __u32 padding;
+};
+
+struct sampler_totals {
+    __u64 samples;
+    __u64 unwinding_ns;
 };
 
 /* Each may interrupt those before it, so each has its own scratch space and its own maps. */

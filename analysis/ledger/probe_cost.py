@@ -18,6 +18,7 @@ from kptiprof.tracer.recording.manifest import Calibration, Run
 # The calibration loop makes a write and a read for each switch.
 _SYSCALLS_PER_SWITCH = 2
 _FEWEST_TO_POOL = 4
+_LARGEST_SAMPLER_SHARE = 0.5
 # Chance alone spreads the runs further than is put down to it this often.
 _RARE = 0.001
 
@@ -30,6 +31,7 @@ def calibration_of(account: WorkloadAccount) -> Calibration | None:
 def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
     """In one state all runs share a cost. Otherwise each has its own, whose error then counts as
     spread between runs; a shared error would pass for a difference between the sides."""
+    _remove_sampler(accounts)
     _steady_syscall_probes(accounts, one_state)
     costs = [_switch_probe_ns(account) for account in accounts]
     known = [ns for ns in costs if ns is not None]
@@ -40,6 +42,19 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
             account.charge_probe(frames.SWITCH_PROBES, switches * each_ns, frames.hides_scheduler)
         _remove_function_probes(account)
         _remove_collector(account)
+
+
+def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
+    """No sample sees another, so their time is spread over all the code that they interrupted."""
+    costs = [(each := calibration_of(account)) and each.sample_ns for account in accounts]
+    if not (known := list(filter(None, costs))):
+        return
+    for account, own_ns in zip(accounts, costs, strict=True):
+        each_ns = own_ns or median(known)
+        if cpu_ns := account.working_cpu_ns * account.span.work:
+            share = min(each_ns * account.samples / cpu_ns, _LARGEST_SAMPLER_SHARE)
+            ns = share * account.bucket_ns(*frames.ON_CPU)
+            account.move_to_probe(frames.SAMPLER, ns, frames.is_on_cpu)
 
 
 def _remove_collector(account: WorkloadAccount) -> None:

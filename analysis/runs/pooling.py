@@ -127,8 +127,8 @@ class PooledRun:
         nodes = rows["node"].to_numpy()
         is_client = np.isin(nodes, self.clients)
         columns = {"node": np.where(is_client, self.home, nodes)}
-        if "thread" in rows.column_names:
-            columns["thread"] = _with_node(nodes, rows["thread"].to_numpy())
+        for name in {"thread", "waker"}.intersection(rows.column_names):
+            columns[name] = _with_node(nodes, rows[name].to_numpy())
         if "slice" in rows.column_names:
             known, slots = self._slots
             own = rows["slice"].to_numpy()

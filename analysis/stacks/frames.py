@@ -26,7 +26,8 @@ SYSCALL_PROBES = "syscall-probes"
 SWITCH_PROBES = "switch-probes"
 FUNCTION_PROBES = "function-probes"
 COLLECTOR = "collector"  # waiting for a CPU that it holds
-PROBES = (SYSCALL_PROBES, SWITCH_PROBES, FUNCTION_PROBES, COLLECTOR)
+SAMPLER = "sampler"
+PROBES = (SYSCALL_PROBES, SWITCH_PROBES, FUNCTION_PROBES, COLLECTOR, SAMPLER)
 
 UNKNOWN = "[unknown]"
 ENTRY_FRAME = "[entry-exit]"
@@ -85,7 +86,7 @@ _SYSCALL_PROBE = _Names(
     r"perf_syscall_(enter|exit)|\[bpftrace\]",
 )
 _SWITCH_PROBE = _Names(
-    r"(__bpf_trace|__traceiter|perf_trace)_sched_\w+|bpf_prog_on_(switch|wakeup)",
+    r"(__bpf_trace|__traceiter|perf_trace)_sched_\w+|bpf_prog_on_(switch|wakeup|waking)",
     r"__perf_event_task_sched_(in|out)",
 )
 _FUNCTION_PROBE = _Names(

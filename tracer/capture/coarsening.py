@@ -22,7 +22,17 @@ _BLOCK_ROWS = 100_000
 _MOST_THINNING = 24
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # In a sliced table, any other number is an amount.
-_NUMBERED_KEYS = {"run", "node", "slice", "thread", "stack", "opcode", "service", "log2_ns"}
+_NUMBERED_KEYS = {
+    "run",
+    "node",
+    "slice",
+    "thread",
+    "waker",
+    "stack",
+    "opcode",
+    "service",
+    "log2_ns",
+}
 
 
 def amounts_of(name: str) -> list[str]:

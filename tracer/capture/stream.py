@@ -132,6 +132,8 @@ class Wait(_Line):
     thinned: Number
     count: Number
     blocked_ns: Number
+    waker: Number = 0  # the thread that ended the longest of them, if a followed one did
+    woken_ns: Number = 0  # the part that followed threads ended
 
 
 class Point(_Line):
@@ -234,6 +236,8 @@ class Calibration(_Line):
     kprobe_traced_ps: Number = 0
     fentry_plain_ps: Number = 0
     fentry_traced_ps: Number = 0
+    sample_ns: Number = 0
+    refill_ps: Number | None = None
 
     def function_probe_ns(self, plain_ps: int, traced_ps: int) -> float | None:
         added_ps = traced_ps - plain_ps - (self.syscall_traced_ps - self.syscall_plain_ps)

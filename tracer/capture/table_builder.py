@@ -152,6 +152,8 @@ class _CaptureReader:
                 self._sliced["waits"].append(
                     (*wait, bool(line.thinned), line.count, line.blocked_ns)
                 )
+                if line.waker:
+                    self._sliced["wakers"].append((*wait, line.waker, line.woken_ns))
             case stream.Time():
                 self._take_time(line)
             case stream.Attributed() | stream.Point() | stream.Counters():
@@ -209,6 +211,8 @@ class _CaptureReader:
                     fentry_call_ns=line.function_probe_ns(
                         line.fentry_plain_ps, line.fentry_traced_ps
                     ),
+                    sample_ns=line.sample_ns or None,
+                    refill_ns=None if line.refill_ps is None else line.refill_ps / 1000,
                 )
             case stream.End():
                 self._ended = True

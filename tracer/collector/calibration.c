@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -17,9 +18,25 @@
 #define BATCHES 101
 #define BATCH_NS 100000
 #define FEWEST_STEPS 8
+#define TIMED_SAMPLES 15
+/* A slow machine, such as an emulated one, needs time between its samples to get anything done. */
+#define SHORTEST_PERIOD_NS 200000
+#define SYSCALLS_PER_PERIOD 400
+/* Few enough for any TLB, and a line apart so that they share no cache set. */
+#define TOUCHED_PAGES 32
+#define TOUCH_STRIDE (4096 + 64)
 
 struct timings {
-    uint64_t syscall_ps, switch_ps, canary_ps[MECHANISMS];
+    uint64_t syscall_ps, switch_ps, canary_ps[MECHANISMS], sample_ns, refill_ps;
+};
+
+struct request {
+    enum {
+        TIME_LOOPS,
+        TIME_SAMPLES,
+        TIME_REFILL
+    } what;
+    uint64_t period_ns;
 };
 
 struct pipes {
@@ -44,19 +61,27 @@ static void fentry_syscall(const struct pipes *pipes)
     function_probes_hit_canary(BY_FENTRY);
 }
 
+static void touch_pages(const struct pipes *pipes)
+{
+    static volatile char pages[TOUCHED_PAGES * TOUCH_STRIDE];
+
+    (void)pipes;
+    for (size_t at = 0; at < sizeof(pages); at += TOUCH_STRIDE)
+        pages[at] += 1;
+}
+
+static void syscall_and_touch(const struct pipes *pipes)
+{
+    null_syscall(pipes);
+    touch_pages(pipes);
+}
+
 static void round_trip(const struct pipes *pipes)
 {
     char token = 0;
 
     if (write(pipes->out[1], &token, 1) != 1 || read(pipes->back[0], &token, 1) != 1)
         _exit(1);
-}
-
-static int ascending(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
 }
 
 static uint64_t batch_ns(void (*step)(const struct pipes *), const struct pipes *pipes,
@@ -80,8 +105,25 @@ static uint64_t step_ps(void (*step)(const struct pipes *), const struct pipes *
         steps *= 2;
     for (int i = 0; i < BATCHES; i++)
         batches[i] = batch_ns(step, pipes, steps);
-    qsort(batches, BATCHES, sizeof(*batches), ascending);
+    qsort(batches, BATCHES, sizeof(*batches), ascending_ns);
     return 1000 * batches[BATCHES / 2] / steps;
+}
+
+/* Samples interrupt a loop that reads the clock, and are its longest gaps. */
+static uint64_t interruption_ns(uint64_t period_ns)
+{
+    uint64_t longest[TIMED_SAMPLES] = {}, last = monotonic_ns(), shortest = UINT64_MAX;
+
+    for (uint64_t end = last + (TIMED_SAMPLES + 1) * period_ns, now; last < end; last = now) {
+        now = monotonic_ns();
+        shortest = MIN(shortest, now - last);
+        if (now - last > longest[0]) {
+            longest[0] = now - last;
+            qsort(longest, TIMED_SAMPLES, sizeof(*longest), ascending_ns);
+            now = monotonic_ns();
+        }
+    }
+    return MAX(longest[TIMED_SAMPLES / 2], shortest) - shortest;
 }
 
 static void start_echo(struct pipes *pipes)
@@ -101,43 +143,80 @@ static void start_echo(struct pipes *pipes)
     _exit(0);
 }
 
-/* Answers each byte from the collector with one set of timings. */
+static struct timings time_loops(const struct function_probes *functions, const struct pipes *pipes)
+{
+    struct timings timings = {.syscall_ps = step_ps(null_syscall, pipes)};
+
+    if (functions->canaries[BY_KPROBE])
+        timings.canary_ps[BY_KPROBE] = step_ps(kprobed_syscall, pipes);
+    if (functions->canaries[BY_FENTRY])
+        timings.canary_ps[BY_FENTRY] = step_ps(fentry_syscall, pipes);
+    timings.switch_ps = step_ps(round_trip, pipes) / 2;
+    return timings;
+}
+
+/* How much longer it takes to touch a page once a syscall has come between. */
+static uint64_t refill_ps(void)
+{
+    uint64_t apart_ps = step_ps(null_syscall, NULL) + step_ps(touch_pages, NULL);
+    uint64_t together_ps = step_ps(syscall_and_touch, NULL);
+
+    return (MAX(together_ps, apart_ps) - apart_ps) / TOUCHED_PAGES;
+}
+
+/* Answers each request from the collector with one set of timings. */
 static _Noreturn void serve(int channel, const struct function_probes *functions,
                             unsigned mitigations)
 {
     cpu_set_t *here = CPU_ALLOC(sched_getcpu() + CPU_SETSIZE);
     size_t size = CPU_ALLOC_SIZE(sched_getcpu() + CPU_SETSIZE);
     struct pipes pipes;
-    char request;
+    struct request request;
 
     CPU_ZERO_S(size, here);
     CPU_SET_S(sched_getcpu(), size, here);
     if (sched_setaffinity(0, size, here) || task_mitigations_enable(mitigations) ||
-        read(channel, &request, 1) != 1)
+        read(channel, &request, sizeof(request)) <= 0)
         _exit(1);
     /* The probes start to follow a root when it is renamed. */
     prctl(PR_SET_NAME, "kptiprof-calib");
     start_echo(&pipes);
     do {
-        struct timings timings = {.syscall_ps = step_ps(null_syscall, &pipes)};
+        struct timings timings = {};
 
-        if (functions->canaries[BY_KPROBE])
-            timings.canary_ps[BY_KPROBE] = step_ps(kprobed_syscall, &pipes);
-        if (functions->canaries[BY_FENTRY])
-            timings.canary_ps[BY_FENTRY] = step_ps(fentry_syscall, &pipes);
-        timings.switch_ps = step_ps(round_trip, &pipes) / 2;
+        if (request.what == TIME_LOOPS)
+            timings = time_loops(functions, &pipes);
+        else if (request.what == TIME_SAMPLES)
+            timings.sample_ns = interruption_ns(request.period_ns);
+        else
+            timings.refill_ps = refill_ps();
         if (write(channel, &timings, sizeof(timings)) != sizeof(timings))
             _exit(1);
-    } while (read(channel, &request, 1) == 1);
+    } while (read(channel, &request, sizeof(request)) > 0);
     close(pipes.out[1]);
     wait(NULL);
     _exit(0);
 }
 
-static bool measure(int channel, struct timings *timings)
+static bool measure(int channel, struct request request, struct timings *timings)
 {
-    return write(channel, "", 1) == 1 &&
+    return write(channel, &request, sizeof(request)) > 0 &&
            read(channel, timings, sizeof(*timings)) == sizeof(*timings);
+}
+
+/* What a sample of user code takes, from the interrupt to the return. 0 if that is not known. */
+static uint64_t sample_ns(int channel, pid_t child, const struct sampler *sampler,
+                          uint64_t syscall_ps)
+{
+    uint64_t period_ns = MAX(SHORTEST_PERIOD_NS, SYSCALLS_PER_PERIOD * syscall_ps / 1000);
+    int event = sampler_open_for_task(sampler, child, MAX(NS_PER_SECOND / period_ns, 1));
+    struct timings timings = {};
+
+    if (event < 0)
+        return 0;
+    measure(channel, (struct request){TIME_SAMPLES, period_ns}, &timings);
+    close(event);
+    return timings.sample_ns;
 }
 
 /* A child that held the probes' descriptors would keep them attached. */
@@ -153,9 +232,10 @@ static int keep_only(int channel)
 }
 
 void calibrate_and_detach(struct probes *probes, struct function_probes *functions,
-                          unsigned mitigations)
+                          const struct sampler *sampler, unsigned mitigations)
 {
-    struct timings traced, plain;
+    uint64_t unwinding_ns = sampler_mean_unwinding_ns(probes);
+    struct timings traced, plain, touched;
     int channel[2];
     bool measured;
     pid_t child;
@@ -169,10 +249,13 @@ void calibrate_and_detach(struct probes *probes, struct function_probes *functio
     close(channel[1]);
     probes_add_root(probes, child, 0);
     function_probes_resume(functions);
-    measured = measure(channel[0], &traced);
+    measured = measure(channel[0], (struct request){.what = TIME_LOOPS}, &traced);
+    if (measured)
+        traced.sample_ns = sample_ns(channel[0], child, sampler, traced.syscall_ps);
     probes_detach(probes);
     function_probes_detach();
-    measured = measured && measure(channel[0], &plain);
+    measured = measured && measure(channel[0], (struct request){.what = TIME_LOOPS}, &plain) &&
+               measure(channel[0], (struct request){.what = TIME_REFILL}, &touched);
     close(channel[0]);
     waitpid(child, NULL, 0);
     if (!measured) {
@@ -188,5 +271,7 @@ void calibrate_and_detach(struct probes *probes, struct function_probes *functio
         stream_number(plain.canary_ps[mechanism]);
         stream_number(traced.canary_ps[mechanism]);
     }
+    stream_number(traced.sample_ns ? traced.sample_ns + unwinding_ns : 0);
+    stream_number(touched.refill_ps);
     stream_end();
 }

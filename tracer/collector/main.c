@@ -289,7 +289,8 @@ static int trace(struct caller caller, int argc, char **argv)
     stream_flush();
     if (event == STOP_AND_CALIBRATE) {
         windows_open(&session.windows);
-        calibrate_and_detach(&session.probes, &session.functions, session.options.mitigations);
+        calibrate_and_detach(&session.probes, &session.functions, &session.sampler,
+                             session.options.mitigations);
     }
     probes_detach(&session.probes);
     function_probes_detach();

@@ -251,8 +251,8 @@ void probes_attach_one(struct probes *probes, const char *name)
 void probes_attach(struct probes *probes)
 {
     /* Exits before entries, so that no call is seen to start and never end. */
-    static const char *const order[] = {"on_switch",   "on_wakeup",    "on_new_task", "on_rename",
-                                        "on_sys_exit", "on_sys_enter", "on_exec"};
+    static const char *const order[] = {"on_switch", "on_wakeup",   "on_waking",    "on_new_task",
+                                        "on_rename", "on_sys_exit", "on_sys_enter", "on_exec"};
 
     for (size_t i = 0; i < COUNT(order); i++)
         if (probes_program(probes, order[i]) >= 0)

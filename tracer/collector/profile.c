@@ -123,6 +123,7 @@ static void stream_wait(void *context, const void *row, const void *value)
     struct profile *profile = context;
     const struct wait_key *key = row;
     const struct wait_totals *totals = value;
+    const struct known_thread *waker = threads_in_slot(profile->threads, totals->waker);
     const struct known_thread *thread = threads_in_slot(profile->threads, key->slot);
 
     if (!thread) {
@@ -134,6 +135,8 @@ static void stream_wait(void *context, const void *row, const void *value)
     stream_number(key->thinned);
     stream_number(totals->count);
     stream_number(totals->blocked_ns);
+    stream_number(waker ? waker->id : 0);
+    stream_number(totals->woken_ns);
     stream_end();
 }
 

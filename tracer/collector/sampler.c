@@ -1,5 +1,6 @@
 #include "sampler.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -49,10 +50,10 @@ struct records {
     size_t count, capacity;
 };
 
-static int open_event(struct perf_event_attr attributes, int cpu)
+static int open_event(struct perf_event_attr attributes, pid_t task, int cpu)
 {
     attributes.size = sizeof(attributes);
-    return syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return syscall(SYS_perf_event_open, &attributes, task, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 static __u64 mean_period(const struct sampler *sampler)
@@ -61,7 +62,7 @@ static __u64 mean_period(const struct sampler *sampler)
            sampler->frequency_hz;
 }
 
-static int open_sampling_event(const struct sampler *sampler, int cpu)
+static int open_sampling_event(const struct sampler *sampler, pid_t task, int cpu)
 {
     bool cycles = sampler->uses_cycles;
 
@@ -72,7 +73,7 @@ static int open_sampling_event(const struct sampler *sampler, int cpu)
             .sample_period = mean_period(sampler),
             .pinned = cycles,
         },
-        cpu);
+        task, cpu);
 }
 
 static void open_news(struct sampler *sampler, struct sampled_cpu *state, int cpu)
@@ -90,7 +91,7 @@ static void open_news(struct sampler *sampler, struct sampled_cpu *state, int cp
             .watermark = 1,
             .wakeup_watermark = RING_BYTES / 4,
         },
-        cpu);
+        -1, cpu);
     if (state->news < 0)
         fail("sampler", errno, "mapping events");
     state->ring =
@@ -105,7 +106,7 @@ static void open_online_cpus(struct sampler *sampler)
     for (int cpu = 0; cpu < sampler->cpu_count; cpu++) {
         struct sampled_cpu *state = &sampler->cpus[cpu];
 
-        state->event = open_sampling_event(sampler, cpu);
+        state->event = open_sampling_event(sampler, -1, cpu);
         if (state->event < 0 && errno == ENODEV) /* offline */
             continue;
         if (state->event < 0 || ioctl(state->event, PERF_EVENT_IOC_SET_BPF, sampler->program))
@@ -132,7 +133,7 @@ static bool online_cpus_changed(struct sampler *sampler)
 bool sampler_can_count_cycles(void)
 {
     const struct sampler trial = {.uses_cycles = true, .frequency_hz = 1};
-    int event = open_sampling_event(&trial, sched_getcpu());
+    int event = open_sampling_event(&trial, -1, sched_getcpu());
 
     return event >= 0 && !close(event);
 }
@@ -152,6 +153,32 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
         stream_fallback("cycles");
     online_cpus_changed(sampler);
     open_online_cpus(sampler);
+}
+
+int sampler_open_for_task(const struct sampler *sampler, pid_t task, unsigned frequency_hz)
+{
+    const struct sampler own = {.uses_cycles = sampler->uses_cycles, .frequency_hz = frequency_hz};
+    int event = open_sampling_event(&own, task, -1);
+
+    if (event < 0 || !ioctl(event, PERF_EVENT_IOC_SET_BPF, sampler->program))
+        return event;
+    close(event);
+    return -1;
+}
+
+uint64_t sampler_mean_unwinding_ns(const struct probes *probes)
+{
+    struct sampler_totals all = {}, *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
+    __u32 first = 0;
+
+    if (bpf_map_lookup_elem(probes_map(probes, "sampler_totals"), &first, per_cpu))
+        fail("map", errno, "sampler_totals");
+    for (int cpu = 0; cpu < probes->possible_cpus; cpu++) {
+        all.samples += per_cpu[cpu].samples;
+        all.unwinding_ns += per_cpu[cpu].unwinding_ns;
+    }
+    free(per_cpu);
+    return all.unwinding_ns / MAX(all.samples, 1);
 }
 
 uint64_t sampler_vary_if_due(struct sampler *sampler)

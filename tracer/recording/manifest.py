@@ -24,6 +24,8 @@ class Calibration(Struct, kw_only=True):
     # What a function probe adds to a call, for its entry and return together.
     kprobe_call_ns: float | None = None
     fentry_call_ns: float | None = None
+    sample_ns: float | None = None  # what a sample takes from the thread that it interrupts
+    refill_ns: float | None = None  # what a syscall adds to the next touch of each page
 
 
 class ProbePoint(Struct, kw_only=True, omit_defaults=True):
@@ -71,6 +73,13 @@ class Absence(Struct):
     reason: str
 
 
+class Turns(Struct):
+    """Of a run that was stopped while others ran. Its `wall_s` holds only its own turns."""
+
+    group: int  # the same for all that took turns together
+    elapsed_s: Annotated[float, Meta(gt=0, le=1e9)]
+
+
 class Run(Struct, kw_only=True):
     """One execution of the command. Tables refer to it by its position in `Manifest.runs`."""
 
@@ -84,9 +93,11 @@ class Run(Struct, kw_only=True):
     # The Speculation* and Seccomp lines of the workload's /proc/PID/status.
     task_status: dict[str, str] = {}
     output_cut_bytes: int = 0
-    settings_files: dict[
-        str, str
-    ] = {}  # the start of each one's SHA-256, by its name in the command
+    # The start of each one's SHA-256, by its name in the command.
+    settings_files: dict[str, str] = {}
+    # A step of the control, just before and after a plain run.
+    control_ps: list[Annotated[float, Meta(gt=0, le=1e12)]] = []
+    turns: Turns | None = None
     captures: list[Capture] = []  # in the order of their nodes
     absent: list[Absence] = []
     warnings: list[str] = []  # what a reader of its figures must know

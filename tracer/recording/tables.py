@@ -69,6 +69,12 @@ SCHEMAS: dict[str, pa.Schema] = {
             "thinned": pa.bool_(),
             **_integers("count", "blocked_ns"),
         },
+        "wakers": {
+            **_SLICE,
+            "thread": _INT,
+            "syscall": _TEXT,
+            **_integers("stack", "waker", "blocked_ns"),
+        },
         "stacks": {"stack": _INT, "frames": _NAMES, "modules": _NAMES},
         "profile": {
             **_CAPTURE,

@@ -16,6 +16,7 @@ from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.manifest import Run
 from kptiprof.tracer.session.named_files import SettingsFiles, folders_named_by
 from kptiprof.tracer.session.observing import Observation
+from kptiprof.tracer.system.control import time_control
 from kptiprof.tracer.system.host import storable
 from kptiprof.tracer.system.interrupts import Interrupts
 from kptiprof.tracer.system.privilege import User
@@ -75,6 +76,7 @@ def run_once(
         cleanup.enter_context(closing(workload))
         if traced:
             observation.attach(cleanup, Target(launcher=workload.pid, mitigate=plan.mitigate))
+        control_ps = [] if traced else time_control()
         interrupts.forward_to = workload.send_signal
         if interrupts.received:
             return None
@@ -88,6 +90,7 @@ def run_once(
         run.partial = interrupts.received is not None
         note_stop(run, interrupts)
         observation.stop(calibrate=interrupts.received is None)
+        run.control_ps = control_ps and control_ps + time_control()
     for path, earlier in earlier_results.items():
         written = _written_since(path, earlier, start_ns)
         relay.log.add_file(written, ending.time_ns)

@@ -8,6 +8,7 @@ PROGRAMS = Path(__file__).resolve().parents[1] / "bin"
 COLLECTOR = "kptiprof-collector"
 LAUNCHER = "kptiprof-launch"
 WORKLOAD = "kptiprof-workload"
+CONTROL = "kptiprof-control"
 # Where `kptiprof install-collector` puts a copy that only root can change.
 INSTALLED_COLLECTOR = Path("/usr/local/libexec/kptiprof") / COLLECTOR
 
