@@ -54,12 +54,12 @@ def main(suite: str, root: Path) -> None:
     for kind, own in sweeps.items():
         for state in own.states:
             assert state.ledger
-            assert state.ledger.ci_ns
+            assert state.ledger.ci
             bounds = estimate_cost(state.side)
             # The baseline of a per-task sweep has mitigations too, so take the state's own rows.
             rows = [row for row in bounds.mechanisms if row.key in state.mechanisms]
             low, high = max(row.lower_ns for row in rows), max(row.upper_ns for row in rows)
-            loss, (least, most) = state.ledger.extra_ns, state.ledger.ci_ns
+            loss, (least, most) = state.ledger.extra, state.ledger.ci
             inside = (
                 "yes"
                 if low <= loss <= high

@@ -38,7 +38,14 @@ from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ
 from kptiprof.tracer.sweep.machine import booted_parameters, loaded_microcode
 from kptiprof.tracer.sweep.process import signals_as_errors
 from kptiprof.tracer.sweep.rounds import Rounds
-from kptiprof.tracer.sweep.switchers import GuestSwitcher, RebootSwitcher, StateSwitcher, guest_in
+from kptiprof.tracer.sweep.switchers import (
+    AlternatingSwitcher,
+    GuestSwitcher,
+    RebootSwitcher,
+    StateSwitcher,
+    guest_in,
+)
+from kptiprof.tracer.system.bundled import WORKLOAD
 from kptiprof.tracer.system.host import read_snapshot
 from kptiprof.tracer.system.workload import TASK_MITIGATIONS, resolve_command
 
@@ -76,6 +83,12 @@ _COUNT = click.IntRange(min=1)
     type=click.IntRange(min=0),
     metavar="N",
     help="Unrecorded runs at the start and after each boot. [default: 0; guests 1]",
+)
+@click.option(
+    "--alternate/--no-alternate",
+    default=None,
+    help="Per task: start every state's plain run at once, and let them take 5 ms turns. "
+    "[default: for kptiprof-workload]",
 )
 @click.option("--vm", metavar="KERNEL", help=f"Boot guests on this image, or {', '.join(SERIES)}.")
 @click.option("--vm-modules", type=Path, metavar="DIR", help="Kernel modules for the guests.")
@@ -116,6 +129,7 @@ def command(
     rounds: int | None,
     repeat: int | None,
     warm_up: int | None,
+    alternate: bool | None,
     reboot_command: str | None,
     show: Path | None,
     until: float | None,
@@ -148,6 +162,7 @@ def command(
     mode, wanted = _choose_states(states, custom, guest, reboot_command)
     usual_rounds, usual_repeat = _DEFAULT_SIZE[mode]
     plan = _checked(replace(plan, repeat=repeat or usual_repeat), guest, wanted)
+    alternate = _alternates(alternate, mode, plan)
     name = re.sub(r"[^\w.]+", "-", Path(plan.command[0]).name)[:60]
     folder = output or Path(f"sweep-{name}")
     described = Sweep(
@@ -156,14 +171,16 @@ def command(
         states=wanted,
         rounds=rounds or usual_rounds,
         seed=random.getrandbits(31),
-        settings=_settings(plan, guest),
+        settings=_settings(plan, guest) | {"--alternate": "yes" * alternate},
         original_parameters=booted_parameters() if mode == "machine" else [],
         original_microcode=next(iter(loaded_microcode()), None) if wanted[0].microcode else None,
     )
     warm_ups = int(mode == "guest") if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
         inspector, switcher = RoundInspector(folder, precision), StateSwitcher(plan, warm_ups)
-        if guest:
+        if alternate:
+            switcher = AlternatingSwitcher(plan, warm_ups)
+        elif guest:
             switcher = GuestSwitcher(plan, warm_ups, guest)
         elif mode == "machine":
             switcher = RebootSwitcher(
@@ -203,6 +220,16 @@ def _guest(vm: str | None, **given: Any) -> Guest | None:
         disks_mib=given["vm_disk"],
         timeout_s=given["vm_timeout"] or 3600,
     )
+
+
+def _alternates(asked: bool | None, mode: Mode, plan: Plan) -> bool:
+    """Two copies of an unknown command might write to one file."""
+    if asked and mode != "task":
+        raise click.UsageError("--alternate needs states that switch per task: ssbd and ibpb.")
+    if asked and plan.result_files:
+        raise click.UsageError("With --alternate the runs would mix in one --results file.")
+    is_safe = mode == "task" and plan.command[0] == WORKLOAD and not plan.result_files
+    return is_safe if asked is None else asked
 
 
 def _kernel(name: str) -> Path:

@@ -42,6 +42,7 @@ class Thread:
     name: str = "bench"
     reads: float = 1.0
     life: tuple = (0.0, 1.0)  # as shares of the run
+    waker: int = 0  # the thread that ends its waits, counted from 1
 
     @property
     def busy_ns(self):
@@ -130,6 +131,9 @@ def _trace(builder, run, threads, probe_ns, scale, wall_ns, ops, chance):
                 1,
                 blocked_ns,
             )
+            if thread.waker:
+                waiting = stack(f"{frames};schedule;__schedule")
+                add("wakers", 0, number, call, waiting, thread.waker, blocked_ns)
 
 
 def plus(costs, **fields):

@@ -46,6 +46,8 @@ def run_results(recording: "Recording", run_index: int) -> list[BenchmarkResult]
     output, patterns = recording.outputs[run_index], manifest.metric_patterns
     with limited_matching(patterns, len(output)):
         results = read_results(output.decode(errors="surrogateescape"), patterns, ended)
+    if run.turns and run.wall_s:
+        results = [_in_own_turns(each, run.wall_s / run.turns.elapsed_s) for each in results]
     if any("ramp_time" in word for word in manifest.command):
         # fio leaves the I/O of its ramp uncounted, and only its JSON says that there was one.
         results = [replace(r, work=None) if r.tool == "fio" else r for r in results]
@@ -61,6 +63,23 @@ def run_results(recording: "Recording", run_index: int) -> list[BenchmarkResult]
         return results
     cause = f"The command exited with status {run.exit_code}."
     return [result.failed(result.failure or cause, run.exit_code) for result in results]
+
+
+def _in_own_turns(result: BenchmarkResult, share: float) -> BenchmarkResult:
+    """The benchmark's clock went on while it was stopped. It ran for this `share` of the time."""
+    metrics = (
+        replace(
+            each,
+            value=each.value / share if each.higher_is_better else each.value * share,
+            seconds=each.seconds and each.seconds * share,
+            repeats=(),
+        )
+        for each in result.metrics
+    )
+    phases = (
+        replace(each, seconds=each.seconds and each.seconds * share) for each in result.phases
+    )
+    return replace(result, metrics=tuple(metrics), phases=tuple(phases))
 
 
 def _stored(results: list[dict[str, Any]]) -> list[BenchmarkResult]:

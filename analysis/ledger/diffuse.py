@@ -11,12 +11,11 @@ from itertools import chain, compress
 import numpy as np
 from numpy.typing import NDArray
 
-from kptiprof.analysis.ledger.matrix import Matrix
+from kptiprof.analysis.ledger.matrix import FEWEST_SAMPLES, Matrix
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.delta import Delta, deltas
 from kptiprof.analysis.stats.welch import Floats
 
-_FEWEST_SAMPLES = 25
 _FEWEST_FUNCTIONS = 3
 _EVEN_SHARE = 0.7
 _SAME_COUNT, _SAME_ESTIMATE = 0.02, 0.2
@@ -48,7 +47,7 @@ class Background:
 
 
 def find_background(matrix: Matrix) -> Background:
-    leaves = matrix.by_function()
+    leaves = matrix.by_function
     by_function: dict[str, list[int]] = defaultdict(list)
     for column in np.flatnonzero(_comparable(leaves)[1]):
         by_function[leaves.entries[column][1][-1]].append(int(column))
@@ -56,7 +55,7 @@ def find_background(matrix: Matrix) -> Background:
     groups = [
         columns
         for columns in by_function.values()
-        if matrix.samples_behind(both[:, columns].sum(axis=1)).max() >= _FEWEST_SAMPLES
+        if matrix.samples_behind(both[:, columns].sum(axis=1)).max() >= FEWEST_SAMPLES
     ]
     groups = [columns for columns in groups if leaves.base_mean[columns].sum() > 0]
     if len(groups) < _FEWEST_FUNCTIONS:

@@ -4,15 +4,16 @@ A machine's speed wanders, and scales all on-CPU time alike. Dividing each run b
 other code takes that out, so a path is established long before the wall time is.
 """
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from kptiprof.analysis.ledger.matrix import Matrix
-from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
 from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Flags
@@ -23,7 +24,7 @@ from kptiprof.analysis.stats.welch import Floats
 _MOST_CANDIDATES = 8
 # The other code must hold this much of the CPU time to stand for the machine's speed.
 _LEAST_YARDSTICK = 0.1
-# Their time lies under every call path, so they are judged whole.
+# Their time lies under every call path, so they are judged whole, or entry-exit by syscall.
 _WHOLE_BUCKETS = (*frames.MITIGATED, frames.RUN_QUEUE)
 _DOMINANT = 0.6
 
@@ -40,6 +41,13 @@ class Finding(Delta):
     cost_pct: float  # of the base time
     is_echo: bool = False  # a wait for the workload's other threads, or for a CPU
     waits_for: str | None = None
+    behind: "Finding | None" = None  # what the threads that end this wait were doing
+    is_relative: bool = True  # it grew against the rest of its own run
+    in_helper: bool = False  # the root of `frames` is a thread that the working ones wait for
+    stretch: float = 1.0  # its cost with the wait for a CPU that it causes, over its own
+
+    def resized(self, factor: float) -> "Finding":
+        return replace(self, **vars(self.scaled(factor)), cost_pct=self.cost_pct * factor)
 
 
 @dataclass(frozen=True)
@@ -48,57 +56,88 @@ class _Candidate:
     function: str | None  # None for the whole bucket
     columns: Flags
 
+    @property
+    def family(self) -> str:
+        return _family(self.bucket, self.function)
 
-def find_changes(matrix: Matrix, speed: float) -> list[Finding]:
+
+def find_changes(matrix: Matrix, speed: float, smallest_ns: float | None = None) -> list[Finding]:
     """The largest first, in both directions. `speed` is the factor by which most code slowed."""
     if matrix.provisional or not matrix.entries:
         return []
-    base_ns = float(matrix.base_mean.sum())
-    findings = _find_in(matrix, speed, base_ns)
-    if not any(each.bucket in frames.ON_CPU for each in findings):
-        # A function that very many stacks end in may have been merged into its callers.
-        leaves = matrix.by_function()
-        findings += _find_in(leaves, speed, base_ns) if leaves is not matrix else []
-    return sorted(findings, key=lambda finding: -abs(finding.extra))
+    smallest_ns = smallest_ns or matrix.smallest_ns
+    findings = _find_in(matrix, speed, smallest_ns, matrix)
+    # A function that very many stacks end in may have been merged into its callers.
+    if matrix.by_function is not matrix and not any(f.bucket in frames.ON_CPU for f in findings):
+        findings += _find_in(matrix.by_function, speed, smallest_ns, matrix)
+    return sorted(findings, key=lambda finding: -abs(finding.extra) * finding.stretch)
 
 
-def _find_in(matrix: Matrix, speed: float, base_ns: float) -> list[Finding]:
-    smallest_ns = SMALLEST_FINDING * base_ns
+def _find_in(matrix: Matrix, speed: float, smallest_ns: float, whole: Matrix) -> list[Finding]:
+    least_cpu_ns, base_ns = smallest_ns / whole.stretch, float(whole.base_mean.sum()) or math.inf
     growth = matrix.new_mean / np.where(matrix.on_cpu, speed, 1.0) - matrix.base_mean
-    candidates, choices = _candidates(matrix, growth, smallest_ns)
+    candidates, choices = _candidates(matrix, growth, least_cpu_ns)
     yardstick = matrix.on_cpu
     # What has changed is no measure of the machine's speed.
     for each in candidates:
-        if abs(_compare(matrix, [each], yardstick)[0].beyond_noise()) >= smallest_ns:
+        if abs(_compare(matrix, [each], yardstick)[0].beyond_noise()) >= least_cpu_ns:
             yardstick = yardstick & ~each.columns
+    changes: list[tuple[_Candidate, Delta]] = []
+    for family in dict.fromkeys(each.family for each in candidates):
+        own = [each for each in candidates if each.family == family]
+        changes += zip(own, _compare(matrix, own, yardstick, choices[family] or 1), strict=True)
     waits = WaitNames(matrix.sides[1][0].record)
     findings = []
-    for each, change in zip(
-        candidates, _compare(matrix, candidates, yardstick, choices), strict=True
-    ):
+    for each, change in changes:
         sign = 1 if growth[each.columns].sum() > 0 else -1
-        if change.significant and change.toward(sign) >= smallest_ns:
-            own = [(matrix.entries[at], growth[at] * sign) for at in np.flatnonzero(each.columns)]
-            echoes = sum(ns for entry, ns in own if frames.is_peer_wait(*entry))
+        stretch = whole.stretch if each.bucket in frames.ON_CPU else 1.0
+        if change.significant and change.toward(sign) * stretch >= smallest_ns:
+            parts = [(matrix.entries[at], growth[at] * sign) for at in np.flatnonzero(each.columns)]
+            echoes = sum(ns for entry, ns in parts if frames.is_peer_wait(*entry))
             findings.append(
                 Finding(
                     **vars(change),
                     bucket=each.bucket,
-                    frames=_path_to(each.function, own),
+                    frames=_path_to(each.function, parts),
                     cost_pct=100 * change.extra / base_ns,
-                    is_echo=bool(echoes > _DOMINANT * sum(ns for _, ns in own)),
-                    waits_for=waits.of_entries(own),
+                    is_echo=bool(echoes > _DOMINANT * sum(ns for _, ns in parts)),
+                    waits_for=waits.of_entries(parts),
+                    stretch=stretch,
                 )
             )
     return findings
 
 
-def _candidates(matrix: Matrix, growth: Floats, smallest_ns: float) -> tuple[list[_Candidate], int]:
+def whole_bucket(matrix: Matrix, name: str, change: Delta, is_relative: bool) -> Finding:
+    """A bucket's `change` as it was measured, whatever the rest of the run did."""
+    growth = (matrix.new_mean - matrix.base_mean) * np.sign(change.extra)
+    parts = [(matrix.entries[at], growth[at]) for at in np.flatnonzero(matrix.buckets == name)]
+    return Finding(
+        **vars(change.scaled(1.0)),
+        bucket=name,
+        frames=_path_to(None, parts),
+        cost_pct=100 * change.extra / float(matrix.base_mean.sum()),
+        is_relative=is_relative,
+        stretch=matrix.stretch,
+    )
+
+
+def _family(bucket: str, function: str | None) -> str:
+    """Each has a false-discovery rate of its own, so that the few are not lost in the many."""
+    if bucket not in frames.ON_CPU:
+        return "waits"
+    return "functions" if function else "buckets"
+
+
+def _candidates(
+    matrix: Matrix, growth: Floats, smallest_ns: float
+) -> tuple[list[_Candidate], Counter[str]]:
     """The few that do not overlap and stand out most, and how many there were to choose from."""
     keys, members = _memberships(matrix.entries)
     sizes = np.maximum(matrix.base_mean + matrix.new_mean, 0.0)
     # A chain of single callees repeats one size, and is one choice.
-    choices = len({size for size in (members @ sizes).tolist() if size >= smallest_ns})
+    sized = zip(starmap(_family, keys), (members @ sizes).tolist(), strict=True)
+    choices = Counter(family for family, size in set(sized) if size >= smallest_ns)
     is_free, found = np.ones(len(growth), dtype=bool), []
     for _ in range(_MOST_CANDIDATES):
         grown, size = members @ (growth * is_free), members @ (sizes * is_free)
@@ -111,7 +150,7 @@ def _candidates(matrix: Matrix, growth: Floats, smallest_ns: float) -> tuple[lis
         columns = is_free & (members[[best]].toarray()[0] > 0)
         found.append(_Candidate(*keys[best], columns))
         is_free &= ~columns
-    return found, max(choices, 1)
+    return found, choices
 
 
 def _memberships(entries: Sequence[Entry]) -> tuple[list[tuple[str, str | None]], csr_array]:
@@ -119,7 +158,9 @@ def _memberships(entries: Sequence[Entry]) -> tuple[list[tuple[str, str | None]]
     numbers: dict[tuple[str, str | None], int] = {}
     rows, columns = [], []
     for column, (bucket, path) in enumerate(entries):
-        inner = () if bucket in _WHOLE_BUCKETS else dict.fromkeys(frames.before_merged(path)[1:])
+        inner = dict.fromkeys(frames.before_merged(path)[1:])
+        if bucket in _WHOLE_BUCKETS:
+            inner = dict.fromkeys(path[1:2] * (bucket == frames.ENTRY_EXIT and len(path) > 2))
         for function in (None, *inner):
             rows.append(numbers.setdefault((bucket, function), len(numbers)))
             columns.append(column)
@@ -129,8 +170,6 @@ def _memberships(entries: Sequence[Entry]) -> tuple[list[tuple[str, str | None]]
 def _compare(
     matrix: Matrix, candidates: Sequence[_Candidate], yardstick: Flags, among: int = 0
 ) -> list[Delta]:
-    if not candidates:
-        return []
     base, new = matrix.sums([np.flatnonzero(each.columns).tolist() for each in candidates])
     on_cpu = np.array([each.bucket in frames.ON_CPU for each in candidates])
     floor = matrix.sampling_variance((base.mean(axis=0) + new.mean(axis=0)) / 2) * on_cpu
@@ -142,7 +181,8 @@ def _compare(
             base[:, at] *= before.mean() / before
             new[:, at] *= before.mean() / after
             floor[at] *= (cpu_ns / before.mean()) ** 2
-    return deltas(base, new, floor, among)
+    floor, freedom = matrix.dispersion.lend(base, new, floor)
+    return deltas(base, new, floor, among, freedom * on_cpu)
 
 
 def _path_to(function: str | None, weighted: Sequence[tuple[Entry, float]]) -> Frames:

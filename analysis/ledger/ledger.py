@@ -14,9 +14,10 @@ from kptiprof.analysis.ledger.diffuse import (
 )
 from kptiprof.analysis.ledger.findings import Finding, find_changes
 from kptiprof.analysis.ledger.levelling import gaps_in, level
-from kptiprof.analysis.ledger.matrix import Matrix
-from kptiprof.analysis.ledger.paths import SMALLEST_FINDING, PathDelta, compare_paths
+from kptiprof.analysis.ledger.matrix import SMALLEST_FINDING, Matrix
+from kptiprof.analysis.ledger.paths import PathDelta, compare_paths
 from kptiprof.analysis.ledger.probe_cost import remove_unsampled_cost
+from kptiprof.analysis.ledger.wakers import follow
 from kptiprof.analysis.ledger.workload import WorkloadAccount, open_accounts
 from kptiprof.analysis.runs import gaps
 from kptiprof.analysis.runs.spans import Span
@@ -27,6 +28,7 @@ from kptiprof.tracer.recording.archive import Recording
 
 _SMALLEST_COUNT_SHARE = 0.01
 _OTHER_WORK = 0.1
+_MOST = 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +91,18 @@ class Ledger(Delta):
     def moved_paths(self) -> list[PathDelta]:
         """Those that went the way of the whole, findings first."""
         moved = [path for path in self.paths if path.toward(self.sign) > 0]
-        return sorted(moved, key=lambda path: (not path.significant, -path.toward(self.sign)))
+        return sorted(moved, key=lambda p: (p.is_echo, not p.significant, -p.toward(self.sign)))
+
+    def waiting_follows_cpu(self, sign: int) -> bool:
+        """Whether the threads take turns, so that each waits for the others' extra CPU time."""
+        cpu, peers, traced = self.cpu_ns, self.peer_wait_ns, self.traced
+        if not (cpu and peers and traced and cpu.base) or min(self.working_threads or (0,)) < 1.5:
+            return False
+        other_ns = sum(b.extra for b in self.buckets if b.name not in frames.ON_CPU) - peers.extra
+        return (
+            peers.toward(sign) > 0.25 * abs(traced.extra) > other_ns * sign
+            and cpu.toward(sign) / cpu.base >= _MOST * traced.toward(sign) / traced.base > 0
+        )
 
 
 def prepare_accounts(
@@ -122,8 +135,10 @@ def draw_up_ledger(
     paths, findings = compare_paths(matrix, background), find_changes(matrix, background.speed)
     if only_moved := _only_moved(paths, loss, traced):
         paths = [replace(p, may_be_chance=True) if p.bucket in frames.CODE else p for p in paths]
-        findings = [finding for finding in findings if finding.bucket not in frames.CODE]
-    return Ledger(
+        findings = [
+            each for each in findings if each.bucket not in (*frames.CODE, frames.ENTRY_EXIT)
+        ]
+    ledger = Ledger(
         **vars(loss),
         name=name,
         unit=unit,
@@ -132,8 +147,7 @@ def draw_up_ledger(
         traced=traced,
         unexplained=_unexplained(plain, matrix, loss.extra - traced.extra) if is_checked else None,
         buckets=sorted(buckets, key=lambda bucket: -bucket.extra),
-        paths=paths,
-        findings=findings,
+        findings=[follow(each, matrix, background.speed) for each in findings],
         only_moved=only_moved,
         other_work=_other_work(matrix),
         diffuse=background.finding,
@@ -145,6 +159,10 @@ def draw_up_ledger(
         working_threads=(threads.base, threads.new),
         only_launchers=any(each.only_launchers for each in matrix.everyone),
     )
+    if ledger.waiting_follows_cpu(ledger.sign):
+        paths = [replace(p, is_echo=frames.is_peer_wait(p.bucket, p.frames)) for p in paths]
+    paths.sort(key=lambda p: (p.is_echo, not (p.significant and p.extra > 0), -p.extra))
+    return replace(ledger, paths=paths)
 
 
 def _only_moved(paths: list[PathDelta], loss: Delta, traced: Delta) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.runs.throughput import Throughput
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.delta import Delta, Interval
 
 
@@ -47,7 +48,8 @@ def phase_loss(ledger: Ledger, rate: Throughput | None, has_plain_runs: bool) ->
         return loss
     predicted, predicted_ci = _as_loss(ledger.base, ledger.traced)
     sign = -1 if ledger.extra < 0 else 1
-    largest = max(ledger.buckets, key=lambda bucket: bucket.beyond_noise(sign))
+    causes = frames.ON_CPU if ledger.waiting_follows_cpu(sign) else frames.BUCKETS
+    largest = max(ledger.buckets, key=lambda each: (each.name in causes, each.beyond_noise(sign)))
     stands_out = largest.beyond_noise(sign) > 0 and ledger.significant is not False
     crossings = ledger.crossing.crossings_per_second if ledger.crossing else None
     return replace(

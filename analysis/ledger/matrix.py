@@ -1,7 +1,9 @@
 """The accounts of two sides as arrays: a row for each trial, a column for each entry."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from functools import cached_property
+from itertools import compress, repeat
 from operator import attrgetter
 
 import numpy as np
@@ -10,7 +12,14 @@ from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.trials import Trials
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
+from kptiprof.analysis.stats.dispersion import Dispersion
 from kptiprof.analysis.stats.welch import Floats
+
+# Of all the time per unit. Two recordings of one state differ by this much in many paths.
+SMALLEST_FINDING = 0.01
+# Counts of instructions owe nothing to caches or the layout of memory.
+_SMALLEST_COUNTED = 0.002
+FEWEST_SAMPLES = 25
 
 _Times = Callable[[WorkloadAccount], dict[Entry, float]]
 _entries: _Times = attrgetter("entries")
@@ -34,6 +43,39 @@ class Matrix(Trials[WorkloadAccount]):
         self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
         self._runs_per_trial = len(self.everyone) / sum(self.counts)
 
+    @cached_property
+    def smallest_ns(self) -> float:
+        """The least change that makes a finding."""
+        is_counted = all(each.record.fleet.counts_instructions for each in self.everyone)
+        return (_SMALLEST_COUNTED if is_counted else SMALLEST_FINDING) * float(self.base_mean.sum())
+
+    @cached_property
+    def stretch(self) -> float:
+        """Threads that queue for one CPU each wait for the others' CPU time too."""
+        cpu_ns = self.base_mean[self.on_cpu].sum()
+        queued_ns = self.base_mean[self.buckets == frames.RUN_QUEUE].sum()
+        threads = max(min(each.concurrency for each in self.everyone), 1.0)
+        return float(min(1 + queued_ns / cpu_ns, threads)) if cpu_ns else 1.0
+
+    @cached_property
+    def dispersion(self) -> Dispersion:
+        """That of the functions' shares of their runs."""
+        columns: dict[str, list[int]] = defaultdict(list)
+        for at in np.flatnonzero(self.on_cpu).tolist():
+            columns[self.entries[at][1][-1]].append(at)
+        mean = (self.base_mean + self.new_mean) / 2
+        sizes = np.array([mean[own].sum() for own in columns.values()])
+        is_known = self.samples_behind(sizes) >= FEWEST_SAMPLES
+        shares = []
+        for side in (self.base, self.new):
+            cpu_ns = side[:, self.on_cpu].sum(axis=1, keepdims=True).clip(1e-300)
+            own = np.array(
+                [side[:, each].sum(axis=1) for each in compress(columns.values(), is_known)]
+            )
+            shares.append(own.reshape(-1, len(side)).T * cpu_ns.mean() / cpu_ns)
+        return Dispersion(shares[0], shares[1], self.sampling_variance(sizes[is_known]))
+
+    @cached_property
     def by_function(self) -> "Matrix":
         """One whose paths all end in the function that was running, as merged ones do not."""
         if not any(each.merged_stacks for each in self.everyone):

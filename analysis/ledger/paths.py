@@ -17,8 +17,6 @@ from kptiprof.analysis.stats.welch import Floats
 
 _SHARE_OF_BUCKET = 0.25
 _SHARE_OF_CHANGE = 0.02
-# Of all the time per unit. Two recordings of one state differ by this much in many paths.
-SMALLEST_FINDING = 0.01
 _LAST_NAME = "\U0010ffff"
 
 
@@ -31,14 +29,14 @@ class PathDelta(Delta):
     self_extra_ns: float = math.nan
     inclusive_extra_ns: float = math.nan  # with all its callees in this bucket
     waits_for: str | None = None  # where the probe packs have a name for it
+    is_echo: bool = False  # a wait that only follows the other threads' CPU time
 
 
 def compare_paths(matrix: Matrix, background: Background) -> list[PathDelta]:
-    """Findings first, and within those the largest growth."""
     if not matrix.entries:
         return []
     growth = matrix.new_mean - matrix.base_mean
-    smallest_ns = SMALLEST_FINDING * float(matrix.base_mean.sum())
+    smallest_ns = matrix.smallest_ns / matrix.stretch
     parts = partition(matrix.entries, growth, _least_growth(matrix, growth, smallest_ns))
     columns = [part.columns for part in parts]
     base, new = matrix.sums(columns)
@@ -56,7 +54,7 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathDelta]:
         )
     ]
     waits = WaitNames(matrix.sides[1][0].record)
-    paths = [
+    return [
         PathDelta(
             **vars(change),
             frames=part.entry[1],
@@ -67,7 +65,6 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathDelta]:
         )
         for part, change in zip(parts, changes, strict=True)
     ]
-    return sorted(paths, key=lambda path: (not (path.significant and path.extra > 0), -path.extra))
 
 
 def _is_finding(change: Delta, excess: Delta, smallest_ns: float) -> bool:

@@ -5,6 +5,7 @@ interrupts off, so a timer's samples show their time wherever interrupts come ba
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from statistics import median
 
 import numpy as np
@@ -13,11 +14,13 @@ from scipy.special import chdtri
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.manifest import Calibration, Run
 
 # The calibration loop makes a write and a read for each switch.
 _SYSCALLS_PER_SWITCH = 2
 _FEWEST_TO_POOL = 4
+_NEAR = 0.15
 _LARGEST_SAMPLER_SHARE = 0.5
 # Chance alone spreads the runs further than is put down to it this often.
 _RARE = 0.001
@@ -46,7 +49,7 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
 
 def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
     """No sample sees another, so their time is spread over all the code that they interrupted."""
-    costs = [(each := calibration_of(account)) and each.sample_ns for account in accounts]
+    costs = [each.sample_ns if each else None for each in map(calibration_of, accounts)]
     if not (known := list(filter(None, costs))):
         return
     for account, own_ns in zip(accounts, costs, strict=True):
@@ -59,37 +62,66 @@ def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
 
 def _remove_collector(account: WorkloadAccount) -> None:
     """Where the workload keeps every CPU busy, it waits while the collector runs."""
-    record = account.record
-    if record.capture and record.run.wall_s:
-        share = record.capture.collector_ns_per_cpu / (record.run.wall_s * 1e9)
-        ns = share * account.span.ns_per_unit
-        account.charge_probe(frames.COLLECTOR, ns, lambda bucket, _: bucket == frames.RUN_QUEUE)
+    record, span = account.record, account.span
+    if not (record.capture and record.run.wall_s):
+        return
+    run_ns = record.run.wall_s * 1e9
+    ns = record.capture.collector_ns_per_cpu / run_ns * span.ns_per_unit
+    if len(rows := span.rows("collector_time")):
+        # It works at the end of a slice, and has the CPU to itself once the workload has ended.
+        ends = span.table("slices").drop_duplicates("slice").set_index("slice")["end_ns"]
+        in_run = (1 - (rows["slice"].map(ends) - run_ns).clip(0) / rows["cpu_ns"].clip(1)).clip(0)
+        ns = (rows["ns_per_cpu"] * in_run * rows["share"]).sum() / span.work
+        ns /= len(record.pool.clients)
+    account.charge_probe(frames.COLLECTOR, ns, lambda bucket, _: bucket == frames.RUN_QUEUE)
 
 
 def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:
     """Samples give each run's cost per syscall only roughly, and the error would pass for a loss.
 
-    So all take their mean, if chance explains how much they differ.
+    So all take the mean for each kind of syscall, if chance explains how much they differ.
     Between states, the mean is that of what they cost beyond their own calibration.
     """
     sampled = [each for each in accounts if each.counts["syscalls"] and each.samples]
     if len(sampled) < _FEWEST_TO_POOL:
         return
-    calls, probe_ns, cpu_ns, samples = np.array(
+    probe_ns, cpu_ns, samples = np.array(
         [
-            (a.counts["syscalls"], a.probes[frames.SYSCALL_PROBES], a.counts["cpu_ns"], a.samples)
-            for a in sampled
+            (each.probes[frames.SYSCALL_PROBES], each.counts["cpu_ns"], each.samples)
+            for each in sampled
         ]
     ).T
-    share = float(probe_ns.sum() / cpu_ns.sum())
-    chance = float(np.mean(share * (1 - share) / samples * (cpu_ns / calls) ** 2))
-    known = np.array([0.0 if one_state else _calibrated_syscall_ns(each) for each in sampled])
-    deviations = probe_ns / calls - known - np.mean(probe_ns / calls - known)
-    spread = float(np.var(deviations, ddof=1))
-    if spread > chance * chdtri(len(sampled) - 1, _RARE) / (len(sampled) - 1):
+    errors = probe_ns - _pooled_syscall_probes(sampled, one_state)
+    share = probe_ns.sum() / cpu_ns.sum()
+    chance = float(np.mean(share * (1 - share) / samples * cpu_ns**2))
+    if np.var(errors) * len(errors) > chance * chdtri(len(sampled) - 1, _RARE):
         return
-    for account, error_ns in zip(sampled, deviations * calls, strict=True):
-        account.move_to_probe(frames.SYSCALL_PROBES, -float(error_ns), frames.is_on_cpu)
+    for account, error_ns in zip(sampled, errors.tolist(), strict=True):
+        account.move_to_probe(frames.SYSCALL_PROBES, -error_ns, frames.is_on_cpu)
+
+
+def _pooled_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool) -> Floats:
+    """Each run's cost. The calibration's is exact, and holds for the syscalls that come near it."""
+    names = sorted({name for each in accounts for name in each.syscalls})
+    calls, named_ns = (
+        np.array([[of(each).get(name, 0.0) for name in names] for each in accounts])
+        for of in (attrgetter("syscalls"), attrgetter("syscall_probes"))
+    )
+    all_calls = np.array([each.counts["syscalls"] for each in accounts])
+    calls *= (all_calls / calls.sum(axis=1).clip(1e-300))[:, None]
+    unnamed_ns = sum(each.probes[frames.SYSCALL_PROBES] for each in accounts) - named_ns.sum()
+    # Samples in a probe also stand for their share of the sampler's time.
+    known = np.array([_calibrated_syscall_ns(each) * _with_sampler(each) for each in accounts])
+    known = np.full(len(known), np.median(known)) if one_state else known
+    made = calls.sum(axis=0).clip(1e-300)
+    beyond = (named_ns.sum(axis=0) - known @ calls) / made + unnamed_ns / all_calls.sum()
+    noise = np.sqrt(known.mean() * accounts[0].ns_per_sample / made)
+    beyond[np.abs(beyond) < _NEAR * known.mean() + 2 * noise] = 0.0
+    return np.asarray(known * all_calls + calls @ beyond)
+
+
+def _with_sampler(account: WorkloadAccount) -> float:
+    return 1 + account.probes[frames.SAMPLER] / (account.bucket_ns(*frames.ON_CPU) or 1.0)
 
 
 def _calibrated_syscall_ns(account: WorkloadAccount) -> float:

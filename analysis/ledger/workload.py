@@ -53,6 +53,13 @@ class WorkloadAccount(Account):
     merged_stacks: int = 0  # of its recording, whose light callees were merged
     # Where any were, for `diff`: the on-CPU time again, by process, syscall and last function.
     by_function: dict[Entry, float] = field(default_factory=lambda: defaultdict(float))
+    # The samples in the syscall probes, by syscall.
+    syscall_probes: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def enter(self, entry: Entry, ns: float) -> None:
+        super().enter(entry, ns)
+        if entry[0] == frames.SYSCALL_PROBES:
+            self.syscall_probes[entry[1][-1]] += ns
 
     @property
     def peer_wait_ns(self) -> float:

@@ -38,7 +38,7 @@ class Precision:
     def more_rounds(self, rounds: int, base: Side, others: Iterable[Side]) -> int:
         sides = [side for side in others if side.usable]
         series = [
-            (row.name, row.base_values, row.new_values)
+            (row.name, *row.tested)
             for side in sides
             for row in compare_throughput(base, side)[0]
             if row.headline

@@ -1,17 +1,19 @@
 """The benchmark's own figures on two sides, from plain runs wherever there are some."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kptiprof.analysis.benchmarks import Metric
+from kptiprof.analysis.runs.drift import cpu_share, drift_of
 from kptiprof.analysis.runs.sides import RunRecord, Side
 from kptiprof.analysis.runs.trials import Trials, by_boot
 from kptiprof.analysis.stats.change import Change, compare_samples
 from kptiprof.analysis.stats.delta import Interval
 from kptiprof.analysis.stats.gate import Figure
+from kptiprof.analysis.stats.welch import ALPHA
 
 WALL_TIME = "wall time"
 
@@ -26,6 +28,9 @@ class Throughput(Change):
     trial: str = "run"  # or "boot", where each side has several
     base_values: list[float] = field(default_factory=list)  # one for each trial
     new_values: list[float] = field(default_factory=list)
+    tested: tuple[Sequence[float], Sequence[float]] = ((), ())  # the same, less any shared drift
+    # How much slower the machine itself was, where that alone can explain the change.
+    drift_pct: float | None = None
 
     @property
     def loss_pct(self) -> float:
@@ -89,28 +94,52 @@ def compare_throughput(base: Side, new: Side) -> tuple[list[Throughput], list[st
         if name in known[1] and metric.unit == known[1][name].unit
     ]
     has_headline = any(known[0][name].headline for name in shared)
-    by_trial = trials.per_trial(
-        lambda run: [figures[run][name].value if name in figures[run] else None for name in shared]
-    )
-    rows = []
+
+    def values_of(run: RunRecord) -> list[float | None]:
+        return [figures[run][name].value if name in figures[run] else None for name in shared]
+
+    measured, tested = trials.as_measured(values_of), trials.per_trial(values_of)
+    drift, rows = drift_of(base, new), []
     for at, name in enumerate(shared):
-        before, after = (side[np.isfinite(side[:, at]), at].tolist() for side in by_trial)
+        before, after = (side[np.isfinite(side[:, at]), at].tolist() for side in measured)
+        series = [side[np.isfinite(side[:, at]), at].tolist() for side in tested]
+        series = series if all(series) else [before, after]
         metric = known[0][name]
-        rows.append(
-            Throughput(
-                **vars(compare_samples(before, after)),
-                name=name,
-                unit=metric.unit,
-                higher_is_better=metric.higher_is_better,
-                headline=metric.headline or not has_headline,
-                phase=metric.phase,
-                trial="boot" if by_boot(*trials.sides) else "run",
-                base_values=before,
-                new_values=after,
-            )
+        row = Throughput(
+            **vars(compare_samples(*series)),
+            name=name,
+            unit=metric.unit,
+            higher_is_better=metric.higher_is_better,
+            headline=metric.headline or not has_headline,
+            phase=metric.phase,
+            trial="boot" if by_boot(*trials.sides) else "run",
+            base_values=before,
+            new_values=after,
+            tested=(series[0], series[1]),
         )
+        rows.append(_allowing_for(row, drift.extra, cpu_share(base)) if drift else row)
     unmatched = [name for name in {**known[0], **known[1]} if name not in (*shared, WALL_TIME)]
     return rows, unmatched
+
+
+def _allowing_for(row: Throughput, drift: float, cpu_share: float) -> Throughput:
+    """Its interval also holds the change as it would be at the base side's speed."""
+    factor = (1 + drift * cpu_share) ** (1 if row.higher_is_better else -1)
+    level = compare_samples(row.tested[0], [value * factor for value in row.tested[1]])
+    wide = replace(
+        row,
+        ci=_hull(row.ci, level.ci),
+        ci_pct=_hull(row.ci_pct, level.ci_pct),
+        ci_pct_of_average=_hull(row.ci_pct_of_average, level.ci_pct_of_average),
+        without_outliers=row.without_outliers if level.significant else None,
+    )
+    if row.significant and not wide.significant:
+        return replace(wide, p_welch=max(level.p_welch or 0.0, ALPHA), drift_pct=100 * drift)
+    return wide
+
+
+def _hull(one: Interval | None, other: Interval | None) -> Interval | None:
+    return (min(one[0], other[0]), max(one[1], other[1])) if one and other else one
 
 
 def headlines(rows: Iterable[Throughput]) -> list[Throughput]:

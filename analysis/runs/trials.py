@@ -12,6 +12,8 @@ from kptiprof.analysis.stats.welch import Floats, Moments
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
+_MOSTLY_PAIRED = 0.75
+
 
 def by_boot(base: Sequence[RunRecord], new: Sequence[RunRecord]) -> bool:
     """Runs of one boot share its memory layout, so boots are the trials where there are enough."""
@@ -35,6 +37,25 @@ def trial_means(values: Floats, records: Sequence[RunRecord], across_boots: bool
     return np.array([Moments.of(values[runs]).mean for runs in boots.values()])
 
 
+def _partners(
+    base: Sequence[RunRecord], new: Sequence[RunRecord]
+) -> tuple[list[int], list[int]] | None:
+    """The positions of the runs that took turns together, if most did."""
+    before, after = (
+        {each.run.turns.group: at for at, each in enumerate(side) if each.run.turns}
+        for side in (base, new)
+    )
+    shared = [group for group in before if group in after]
+    if len(shared) < max(2, _MOSTLY_PAIRED * min(len(base), len(new))):
+        return None
+    return [before[group] for group in shared], [after[group] for group in shared]
+
+
+def are_paired(base: Sequence[RunRecord], new: Sequence[RunRecord]) -> bool:
+    """Whether they ran at once, by turns, so that nothing but their state can differ."""
+    return _partners(base, new) is not None
+
+
 class Trials(Generic[Item]):
     """Each item is what is known of one run."""
 
@@ -45,10 +66,22 @@ class Trials(Generic[Item]):
         self.everyone = [*base, *new]
         self._records = [list(map(record_of, side)) for side in self.sides]
         self.across_boots = by_boot(*self._records)
+        self._partners = None if self.across_boots else _partners(*self._records)
         self.counts = [len(side) for side in self.per_trial(lambda _: 0.0)]
         self.provisional = min(self.counts) < 2
 
     def per_trial(
+        self, value: Callable[[Item], float | Sequence[float | None] | None]
+    ) -> tuple[Floats, Floats]:
+        """For a test. Runs that took turns together met the same drift, which is taken out."""
+        base, new = self.as_measured(value)
+        if self._partners is None:
+            return base, new
+        base, new = base[self._partners[0]], new[self._partners[1]]
+        mean = Moments.of(base).mean
+        return np.where(np.isnan(base), base, mean), new - base + mean
+
+    def as_measured(
         self, value: Callable[[Item], float | Sequence[float | None] | None]
     ) -> tuple[Floats, Floats]:
         """None stands for a figure that a run lacks."""

@@ -57,14 +57,18 @@ def interval(low: float, high: float) -> Interval | None:
 
 
 def deltas(
-    base: Floats, new: Floats, variance_floor: ArrayLike = 0.0, among: int = 0
+    base: Floats,
+    new: Floats,
+    variance_floor: ArrayLike = 0.0,
+    among: int = 0,
+    more_freedom: ArrayLike = 0.0,
 ) -> list[Delta]:
     """One for each column. Rows are trials.
 
     With `among`, they are held to a false-discovery rate, as if that many had been tested.
     """
     before, after = Moments.of(base), Moments.of(new)
-    change = welch_from_moments(before, after, variance_floor)
+    change = welch_from_moments(before, after, variance_floor, more_freedom)
     stands = np.ones(len(change.p), dtype=bool)
     if among:
         stands = discoveries(np.append(change.p, np.ones(max(among - len(change.p), 0))))

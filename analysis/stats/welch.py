@@ -66,10 +66,14 @@ def welch(base: ArrayLike, new: ArrayLike, variance_floor: ArrayLike = 0.0) -> D
     return welch_from_moments(Moments.of(base), Moments.of(new), variance_floor)
 
 
-def welch_from_moments(base: Moments, new: Moments, variance_floor: ArrayLike = 0.0) -> Difference:
+def welch_from_moments(
+    base: Moments, new: Moments, variance_floor: ArrayLike = 0.0, more_freedom: ArrayLike = 0.0
+) -> Difference:
+    """`more_freedom` is for a floor that was itself measured, on other figures."""
     base, new = with_usable_variances(base, new, variance_floor)
     delta = _delta(base, new)
     error, freedom = contrast_error(base, new)
+    freedom = freedom + np.asarray(more_freedom)
     margin = stdtrit(freedom, 1 - ALPHA / 2) * error
     with np.errstate(all="ignore"):
         t = np.where(delta == 0, 0.0, np.abs(delta) / error)

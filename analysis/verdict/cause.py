@@ -51,6 +51,7 @@ class Reason(Enum):
     LAGGING_NODES = auto()
     SLOWER_TIER = auto()
     ITS_PLACE = auto()
+    BY_TURNS = auto()
 
 
 _UNPLACED = (Reason.SMALLER_PART, Reason.UNUSUAL_PLACE, Reason.SAME_PLACE, Reason.LIKE_DRIFT)
@@ -68,6 +69,7 @@ class Evidence:
     # The way in and out of the kernel slowed most, and kernel and user code both slowed with it.
     spills_over: bool = False
     may_be_drift: bool = False  # a change in the machine's own speed would look the same
+    is_paired: bool = False  # the throughput changed between runs that took turns together
     is_relative: bool = False  # the first place grew against the rest of its own run
 
 
@@ -171,12 +173,19 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
     leading = [key for key in fitting if key not in companions]
     if len(leading) == 1 and _carries(leading[0], seen):
         return _single_out(leading[0], companions, changes, seen)
+    if len(suspects) == 1 and seen.is_paired and _may_slow(suspects[0], places):
+        return Cause(Reason.BY_TURNS, suspects, is_named=True)
     if len(suspects) == 1:
         return Cause(Reason.SMALLER_PART if fitting else Reason.UNUSUAL_PLACE, suspects)
     owners = [[key for key in fitting if place in MECHANISMS[key].buckets] for place in places]
     if len(fitting) > 1 and all(len(keys) == 1 for keys in owners):
         return Cause(Reason.EACH_IN_ITS_PLACE, [key for (key,) in owners])
     return Cause(Reason.SAME_PLACE, fitting if len(fitting) > 1 else suspects)
+
+
+def _may_slow(key: str, places: list[str]) -> bool:
+    """One that slows all code need not slow it evenly."""
+    return DIFFUSE in MECHANISMS[key].buckets and frames.WAIT not in places
 
 
 def _carries(key: str, seen: Evidence) -> bool:

@@ -68,6 +68,7 @@ class Verdict:
     in_tier: TierFinding | None = None
     stragglers: list[Spread] = field(default_factory=list)  # on the slower side alone
     cause: Cause | None = None
+    control: Delta | None = None  # its relative change, where that rules drift out
     counter_clue: CounterClue | None = None
     hidden_cpu: HiddenCpu | None = None
     syscalls: Delta | None = None  # for OTHER_WORK

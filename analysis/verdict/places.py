@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from kptiprof.analysis.ledger.findings import Finding
+from kptiprof.analysis.ledger.findings import Finding, whole_bucket
 from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
 from kptiprof.analysis.ledger.paths import PathDelta
 from kptiprof.analysis.runs.spans import WHOLE_RUN
@@ -67,7 +68,7 @@ def locate(ledger: Ledger, sign: int) -> Location:
     buckets = [
         each for each in ledger.buckets if not (crowded_ns and each.name == frames.RUN_QUEUE)
     ]
-    if of_cpu_time := _waiting_follows_cpu(ledger, sign):
+    if of_cpu_time := ledger.waiting_follows_cpu(sign):
         buckets = [bucket for bucket in buckets if bucket.name in frames.ON_CPU]
         whole_ns = sum(max(bucket.toward(sign), 0.0) for bucket in buckets)
     places = _places(ledger, buckets, sign)
@@ -91,6 +92,28 @@ def causes(ledger: Ledger, sign: int) -> list[Finding]:
     found = [finding for finding in ledger.findings if finding.toward(sign) > 0]
     own = [finding for finding in found if not finding.is_echo]
     return own if own or (ledger.diffuse and ledger.diffuse.beyond_noise(sign) > 0) else found
+
+
+def causes_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Each with the waiting that it causes, and a wait after what it waits for."""
+    ordered = []
+    for each in findings:
+        echo = replace(each, is_echo=True)
+        ordered += [each.behind, echo] if each.behind else [each.resized(each.stretch)]
+    return ordered
+
+
+def findings_in(location: Location, sign: int) -> list[Finding]:
+    """For a measured change. Where that lies in a mitigation's own code, all of the bucket's
+    change counts, since the rest of the run may have slowed only in its wake."""
+    ledger, places = location.ledger, location.established
+    found = [each for each in causes(ledger, sign) if not each.is_echo or each.bucket in places[:1]]
+    for bucket in (ledger.bucket(name) for name in places if name in frames.MITIGATED):
+        if bucket.significant and ledger.matrix and not location.is_relative:
+            own = [each for each in found if each.bucket == bucket.name]
+            whole = whole_bucket(ledger.matrix, bucket.name, bucket, is_relative=bool(own))
+            found = [whole, *(each for each in found if each not in own)]
+    return causes_first(sorted(found, key=lambda f: (f.is_echo, -f.toward(sign) * f.stretch)))
 
 
 def locate_findings(ledger: Ledger, sign: int) -> Location | None:
@@ -161,17 +184,6 @@ def _in_bucket(ledger: Ledger, bucket: BucketDelta, ns: float, sign: int) -> Pla
     if top and top.beyond_noise(sign) >= MOST * bucket.toward(sign) and len(top.frames) > 1:
         return replace(place, path=top)
     return place
-
-
-def _waiting_follows_cpu(ledger: Ledger, sign: int) -> bool:
-    cpu, peers, traced = ledger.cpu_ns, ledger.peer_wait_ns, ledger.traced
-    if not (cpu and peers and traced and cpu.base) or min(ledger.working_threads or (0,)) < 1.5:
-        return False
-    other_ns = sum(b.extra for b in ledger.buckets if b.name not in frames.ON_CPU) - peers.extra
-    return (
-        peers.toward(sign) > 0.25 * abs(traced.extra) > other_ns * sign
-        and cpu.toward(sign) / cpu.base >= MOST * traced.toward(sign) / traced.base > 0
-    )
 
 
 def _crowding_by_recorder(ledger: Ledger, sign: int) -> float:

@@ -1,6 +1,7 @@
 """Reaches the verdict: how much was lost, where it went, and what took it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ from kptiprof.analysis.cluster.silence import silent_probes
 from kptiprof.analysis.ledger.events import EventDeltas
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.ledger.profiles import Weights
+from kptiprof.analysis.runs.drift import cpu_share, drift_of
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.runs.throughput import WALL_TIME, Throughput
-from kptiprof.analysis.runs.trials import took_turns
+from kptiprof.analysis.runs.trials import are_paired, took_turns
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state.changes import StateChange
 from kptiprof.analysis.state.mechanisms import DIFFUSE
@@ -25,6 +27,8 @@ from kptiprof.analysis.verdict.places import (
     MOST,
     Location,
     causes,
+    causes_first,
+    findings_in,
     locate,
     locate_findings,
     locate_in_profile,
@@ -37,6 +41,8 @@ _PROVISIONAL_PCT = 5.0
 _DRIFT_FACTOR = 1.5
 _OTHER_WORK, _FEW_CALLS = 0.05, 1000
 _EVEN_SLOWDOWN = 1.03
+# Of the change. A workload can feel a busy sibling thread more than the control does.
+_STILL = 0.33
 
 
 def reach_verdict(
@@ -62,7 +68,7 @@ def reach_verdict(
         verdict = replace(verdict, hidden_cpu=_hidden_cpu(ledger, len(phases) > 1))
     if not has_moved:
         is_timed_only = [row.name for row in throughput if row.headline] == [WALL_TIME]
-        if calls := _other_work(ledger) if ledger and is_timed_only else None:
+        if calls := _more_or_fewer_calls(ledger) if ledger and is_timed_only else None:
             return replace(verdict, answer=Answer.OTHER_WORK, syscalls=calls)
         verdict = _by_findings(verdict, known)
         if verdict.answer is not Answer.FOUND:
@@ -74,6 +80,9 @@ def reach_verdict(
     if events and diffuse and diffuse.beyond_noise() and diffuse.factor >= _EVEN_SLOWDOWN:
         verdict = replace(verdict, counter_clue=events.explain_slowdown())
     may_drift = _like_drift(verdict) and not took_turns(base.usable, new.usable)
+    if may_drift and _control_held_still(verdict, base, new):
+        # A neighbour that takes only memory bandwidth would not show in the control.
+        return _with_cause(replace(verdict, control=drift_of(base, new)), base, new, is_unsure=True)
     return _with_cause(verdict, base, new, verdict.provisional, may_drift)
 
 
@@ -179,7 +188,9 @@ def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
         if found:
             findings, ledger = max(found, key=lambda each: abs(each[0][0].cost_pct))
             location = locate_findings(ledger, sign)
-            return replace(verdict, answer=Answer.FOUND, findings=findings, location=location)
+            return replace(
+                verdict, answer=Answer.FOUND, findings=causes_first(findings), location=location
+            )
     return verdict
 
 
@@ -201,11 +212,7 @@ def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
     return replace(
         verdict,
         provisional=verdict.provisional or ledger.provisional,
-        findings=[
-            finding
-            for finding in causes(ledger, sign)
-            if not finding.is_echo or finding.bucket in location.established[:1]
-        ],
+        findings=findings_in(location, sign),
         location=location,
         in_tier=explaining_tier(tiers, sign) if tiers else None,
         stragglers=[
@@ -220,21 +227,35 @@ def _with_cause(
     verdict: Verdict, base: Side, new: Side, is_unsure: bool, may_be_drift: bool = False
 ) -> Verdict:
     location = verdict.location
+    behind = _behind_waits(verdict)
+    shares: Counter[str] = Counter()
+    for place, share in location.shares.items() if location else ():
+        shares.update({behind.get(place, place): share})
     seen = Evidence(
         new_is_slower=verdict.sign > 0,
-        places=location.established if location else [],
-        shares=location.shares if location else {},
+        places=[behind.get(place, place) for place in location.established] if location else [],
+        shares=shares,
         other_work=location.ledger.other_work if location else None,
         spills_over=bool(
             location and location.established and _spills_over(location, verdict.sign)
         ),
-        is_relative=any(finding.bucket == verdict.place for finding in verdict.findings),
+        is_relative=any(f.bucket == verdict.place and f.is_relative for f in verdict.findings),
+        is_paired=verdict.throughput == "changed" and are_paired(base.plain, new.plain),
         tier=verdict.tier,
         stragglers={node.name for spread in verdict.stragglers for node in spread.nodes},
         provisional=is_unsure,
         may_be_drift=may_be_drift,
     )
     return replace(verdict, cause=attribute(base, new, verdict.changes, seen))
+
+
+def _behind_waits(verdict: Verdict) -> dict[str, str]:
+    """A wait for a helper that runs a mitigation's own code counts as that code."""
+    wait = next((each for each in verdict.findings if each.bucket == frames.WAIT), None)
+    own = wait and wait.behind
+    if wait and own and own.bucket in frames.MITIGATED and own.extra / wait.extra >= MOST:
+        return {frames.WAIT: own.bucket}
+    return {}
 
 
 def _spills_over(location: Location, sign: int) -> bool:
@@ -258,7 +279,15 @@ def _like_drift(verdict: Verdict) -> bool:
     return bucket.size < _DRIFT_FACTOR * min(bucket.base, bucket.new)
 
 
-def _other_work(ledger: Ledger) -> Delta | None:
+def _control_held_still(verdict: Verdict, base: Side, new: Side) -> bool:
+    drift = drift_of(base, new)
+    if not (drift and drift.ci and verdict.throughput == "changed" and cpu_share(base) >= MOST):
+        return False
+    least_pct = min(map(abs, verdict.figures[0].ci_pct or (0.0,)))
+    return 100 * max(map(abs, drift.ci)) <= _STILL * least_pct
+
+
+def _more_or_fewer_calls(ledger: Ledger) -> Delta | None:
     """An unknown command that runs for a fixed time keeps its wall time, and loses work."""
     calls = next(iter(ledger.counts), None)
     if calls and abs(calls.beyond_noise()) >= max(_OTHER_WORK * calls.base, _FEW_CALLS):

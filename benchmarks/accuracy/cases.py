@@ -1,55 +1,104 @@
-"""The causes, and the right answer for each."""
+"""The workloads, the causes that are planted in them, and the right answer for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-SIZES_PCT = (2, 5, 10, 25, 50, 100)
+ROOT = Path(__file__).resolve().parents[2]
+# Outside the folder that guests write to, so that they keep these in their cache.
+PROGRAMS = ROOT / "build/accuracy"
+LOOP = str(PROGRAMS / "loop")
+SIZES_PCT = (1, 2, 5, 10)
+
+_FIO = "fio --name=io --thread --directory=/dev/shm --ioengine=psync --rw=randread --bs=4k"
+WORKLOADS = {
+    "loop": f"{LOOP} ops=32000",
+    "ranks": f"{LOOP} ops=32000 ranks=16",
+    "fio": f"{_FIO} --size=4m --io_size=320m --norandommap --invalidate=0 --disk_util=0",
+    "ior": "ior -w -r -t 1k -b 32m -o /dev/shm/ior",
+    "mdtest": "mdtest -F -n 5000 -d /dev/shm/mdtest",
+}
 
 
 @dataclass(frozen=True)
 class Cause:
     bucket: str
-    function: str  # a pattern for a frame of the top path
+    function: str  # a pattern for a frame of the first finding
     perf_symbol: str  # a pattern for the symbols that count as right in a flat profile
-    syscall: str | None  # the one whose latency grows
-    trial_dose: float
+    trial_dose: float = 0.0
+    least_dose: float = 0.0  # the base side has this, as the shortest filter costs 5% to 20%
 
 
 _WALK = "link_path_walk|walk_component|lookup|step_into|permission|handle_dots|dotdot|choose_mount"
 _FAULT = "fault|clear_page|folio|page|pte|zap|memcg|charge|lru|irqentry"
+_SLEEP = "nanosleep|hrtimer"
 CAUSES = {
-    "syscalls": Cause("entry-exit", "getppid", "^syscall$|getppid|do_syscall", "getppid", 4),
-    "path": Cause("kernel", "link_path_walk", _WALK, "newfstatat", 1),
-    "seccomp": Cause("kernel", "seccomp|secure_computing", "seccomp|^0x", None, 2000),
-    "sleep": Cause("wait", "nanosleep", "nanosleep|hrtimer", "clock_nanosleep", 0.002),
-    "lock": Cause("wait", "futex", "futex|mutex|sem_", "futex", 0.002),
-    "user": Cause("user", "planted_user_code", "planted_user_code", None, 2),
-    "faults": Cause("faults-interrupts", "page_fault", _FAULT, None, 1),
-    # The dose is another process's share of the CPU. The path is the process alone.
-    "compete": Cause("run-queue", "^planted$", "schedule|task_switch", None, 0),
+    "syscalls": Cause("entry-exit", "getppid", "^syscall$|getppid|do_syscall|syscall_e", 0.5),
+    "yield": Cause("context-switch", "sched_yield", "schedule|yield|rq_unlock|task_switch", 0.2),
+    "faults": Cause("faults-interrupts", "page_fault", _FAULT, 0.05),
+    "path": Cause("kernel", "fstatat", _WALK, 0.01),
+    "seccomp": Cause("kernel", "seccomp|secure_computing", "seccomp|bpf_prog|^0x", 200, 1),
+    "user": Cause("user", "planted_user_code", "planted_user_code", 0.05),
+    "sleep": Cause("wait", "nanosleep", _SLEEP, 0.0005),
+    # The wait for the lock is an echo. The cause is that its holder sleeps.
+    "lock": Cause("wait", "nanosleep", f"{_SLEEP}|futex|mutex|sem_", 0.0005),
+    # The dose is another process's share of the CPU.
+    "compete": Cause("run-queue", "", "schedule|task_switch", 0.05),
 }
 
 
+def causes_for(workload: str) -> list[str]:
+    """Ranks that share one CPU lose nothing while one of them sleeps."""
+    return [name for name in CAUSES if workload != "ranks" or CAUSES[name].bucket != "wait"]
+
+
 @dataclass(frozen=True)
-class Kind:
-    name: str
-    shares: dict[str, float]  # of the slowdown, by cause; the largest first
-    time_limited: bool = False
+class Mitigation:
+    """A real one, which a guest is booted with. Its cases are a command and a frequency each."""
+
+    parameters: tuple[str, ...]
+    mechanism: str
+    bucket: str
+    perf_symbol: str
+    cases: dict[str, tuple[str, int]]
+    cpu_model: str | None = None
+    accelerator: str = "icount"
 
 
-KINDS = (
-    Kind("more syscalls", {"syscalls": 1}),
-    Kind("slower kernel path", {"path": 1}),
-    Kind("seccomp filter", {"seccomp": 1}),
-    Kind("sleeps", {"sleep": 1}),
-    Kind("lock waits", {"lock": 1}),
-    Kind("user code", {"user": 1}),
-    Kind("page faults", {"faults": 1}),
-    Kind("CPU contention", {"compete": 1}),
-    Kind("two causes", {"path": 2 / 3, "sleep": 1 / 3}),
-    Kind("time-limited", {"path": 1}, time_limited=True),
-)
-# Per-task mitigation -> the built-in workload that it is tried on.
-REAL_KINDS = {
-    "ibpb": ("pingpong", "--pin", "--ops", "50000"),
-    "ssbd": ("stat", "--pin", "--ops", "300000", "--path", "/usr/share/../share/../lib"),
+FREQUENCY_HZ = 19997
+_POLLING = f"{LOOP} ops=20000 polls=60"
+MITIGATIONS = {
+    "retpolines": Mitigation(
+        ("spectre_v2=retpoline,generic",),
+        "retpoline",
+        "thunks",
+        "thunk",
+        {f"polls at {hz} Hz": (_POLLING, hz) for hz in (499, 997, 1999, 4999, 9999)}
+        | {name: (command, FREQUENCY_HZ) for name, command in WORKLOADS.items()},
+    ),
+    "return thunks": Mitigation(
+        ("retbleed=unret",),
+        "retbleed-unret",
+        "thunks",
+        "thunk",
+        {name: (command, FREQUENCY_HZ) for name, command in WORKLOADS.items()},
+        cpu_model="EPYC",
+    ),
+    "KPTI": Mitigation(
+        ("pti=on",),
+        "pti",
+        "entry-exit",
+        "^syscall$|do_syscall|syscall_e|entry_",
+        {"null syscalls": ("kptiprof-workload null --ops 600000", FREQUENCY_HZ)},
+    ),
+}
+# On the emulator's own clock, KPTI also empties a TLB, as it does on a CPU without PCID.
+TIMED_KPTI = "KPTI, emulated time"
+_BUILT_IN = {"null": 200_000, "stat": 30_000, "read": 60_000, "pingpong": 8000}
+_TIMED = {kind: f"kptiprof-workload {kind} --ops {ops}" for kind, ops in _BUILT_IN.items()}
+BOOTS = MITIGATIONS | {
+    TIMED_KPTI: replace(
+        MITIGATIONS["KPTI"],
+        cases={name: (command, 251) for name, command in (_TIMED | WORKLOADS).items()},
+        accelerator="tcg",
+    )
 }

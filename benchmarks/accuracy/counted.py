@@ -1,29 +1,61 @@
 """Makes the recordings in guests on the instruction clock. Run as a program, it is their half."""
 
+import os
+import re
 import shutil
+import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
 from pathlib import Path
 
-from benchmarks.accuracy.cases import KINDS
-from benchmarks.accuracy.measure import ROOT, Lab
+from benchmarks.accuracy import peers
+from benchmarks.accuracy.cases import (
+    BOOTS,
+    CAUSES,
+    FREQUENCY_HZ,
+    ROOT,
+    SIZES_PCT,
+    TIMED_KPTI,
+    WORKLOADS,
+    causes_for,
+)
+from benchmarks.accuracy.lab import IN_GUEST, Lab, State, base_of, doses
+from benchmarks.open_mpi import ONE_RANK
+from kptiprof.tracer.backends.collector import TraceOptions
+from kptiprof.tracer.system.bundled import LAUNCHER, bundled
 
-FREQUENCIES_HZ = (499, 997, 1999, 4999, 9999)
-RETPOLINES = "retpolines"
+OFF, ON = "off", "on"
+PAIRS = 3
+_SLICE_MS = 20
 _LIMIT_S = 4 * 3600
+_LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
-def record_planted(lab: Lab, kinds: Sequence[str], sizes: Sequence[int]) -> None:
-    _boot(lab, "off", ["planted", ",".join(map(str, sizes)), *kinds])
+def base_name(cause: str) -> str:
+    return f"base for {cause}" if CAUSES[cause].least_dose else "base"
 
 
-def record_retpolines(lab: Lab) -> None:
-    for state in ("off", "retpoline"):
-        if not (lab.folder / RETPOLINES / str(FREQUENCIES_HZ[-1]) / f"{state}.kprof").exists():
-            _boot(lab, state, [RETPOLINES, state])
+def is_installed(command: str) -> bool:
+    return command.startswith("kptiprof-") or bool(shutil.which(command.split()[0]))
 
 
-def _boot(lab: Lab, preset: str, words: list[str]) -> None:
+def record_planted(folder: Path, workload: str) -> None:
+    _boot(folder / workload, workload)
+
+
+def record_mitigation(folder: Path, name: str) -> None:
+    mitigation = BOOTS[name]
+    for state, words in ((OFF, ()), (ON, mitigation.parameters)):
+        _boot(folder / name / state, name, words, mitigation.cpu_model, mitigation.accelerator)
+
+
+def _boot(
+    folder: Path,
+    job: str,
+    words: tuple[str, ...] = (),
+    cpu_model: str | None = None,
+    accelerator: str = "icount",
+) -> None:
     """The large libraries are loaded here alone, since the guest would take minutes over them."""
     from kptiprof.tracer.capture.packing import pack
     from kptiprof.tracer.capture.spool import Spool
@@ -31,34 +63,72 @@ def _boot(lab: Lab, preset: str, words: list[str]) -> None:
     from kptiprof.tracer.recording.archive import write_recording
     from kptiprof.tracer.sweep.states import make_state
 
-    parameters = make_state((preset, [preset]), boots=True).parameters
+    folder.mkdir(parents=True, exist_ok=True)
+    # At one address, one list of symbols serves perf for two boots.
+    parameters = (*make_state((job, [OFF, *words]), boots=True).parameters, "nokaslr")
+    kernel = fetched_kernel("6.1")
     guest = Guest(
-        fetched_kernel("6.1"),
-        parameters,
-        "icount",
-        cpus=1,
-        writable=(lab.folder,),
-        timeout_s=_LIMIT_S,
+        kernel, parameters, accelerator, cpu_model, 1, writable=(folder,), timeout_s=_LIMIT_S
     )
-    command = [sys.executable, "-m", __name__, lab.folder, str(lab.pairs), *words]
-    if run_in_guest(guest, command, ROOT, follow=sys.stderr.write).status:
+    command = [sys.executable, "-m", __name__, folder, job]
+    settings = {**ONE_RANK, "TMPDIR": "/dev/shm", IN_GUEST: "1"}
+    is_done = (folder / peers.WINDOWS).exists()
+    if not is_done and run_in_guest(guest, command, ROOT, settings, follow=sys.stderr.write).status:
         sys.exit("The guest could not make its recordings.")
-    for spool in list(lab.folder.glob("*/*/*.raw")):
-        write_recording(pack(Spool(spool)), spool.with_suffix(".kprof"))
+    for spool in list(folder.glob("*/*.raw")):
+        write_recording(pack(Spool(spool)), spool.with_suffix(".kprof"), force=True)
         shutil.rmtree(spool)
 
 
-def _in_guest(folder: str, pairs: str, job: str, detail: str, *kinds: str) -> None:
-    # Reading a program from the host's files would put the host's delays on the clock.
-    program = shutil.copy(Path(folder) / "planted", "/dev/shm")
-    lab = Lab(Path(folder), int(pairs), program=program, raw=True)
-    if job == RETPOLINES:
-        for frequency_hz in FREQUENCIES_HZ:
-            lab.record_unplanted(lab.folder / RETPOLINES / str(frequency_hz) / detail, frequency_hz)
-    for kind in (kind for kind in KINDS if kind.name in kinds):
-        print(kind.name, file=sys.stderr)
-        lab.record_kind(kind, list(map(int, detail.split(","))))
+def _bring_into_memory(command: str) -> None:
+    """Each opening of one of the host's files would put the host's delay on the clock."""
+    with State(command).entered() as words:
+        trace = ["strace", "-fqqz", "-e", "trace=openat,execve", *words]
+        calls = subprocess.run(trace, capture_output=True, text=True, check=True).stderr
+    names = {*re.findall(r'"(/(?:usr|lib|etc)[^"]*)", O_', calls), *words[:1], _LOADER}
+    names |= {*re.findall(r'execve\("([^"]*)"', calls), str(bundled(LAUNCHER))}
+    names |= set(re.findall(r'"([^"]*\.so)"', calls))
+    for path in (Path(name).resolve() for name in names):
+        if path.is_file():
+            path.touch()  # the overlay copies it up
+        elif path.is_dir() and not path.is_mount():
+            copy = shutil.copytree(path, tempfile.mkdtemp(dir="/dev/shm"), dirs_exist_ok=True)
+            subprocess.run(["mount", "--bind", copy, path], check=True)
+    # The recorder's own first pair opens more of them.
+    with State(command).entered() as words, tempfile.TemporaryDirectory() as scratch:
+        _lab(FREQUENCY_HZ // 10).record(words, Path(scratch) / "warm-up", 1)
+
+
+def _lab(frequency_hz: int) -> Lab:
+    return Lab(
+        PAIRS, TraceOptions(frequency_hz, _SLICE_MS if frequency_hz > 400 else 100), in_guest=True
+    )
+
+
+def _plant(folder: Path, workload: str) -> None:
+    command = WORKLOADS[workload]
+    _bring_into_memory(command)
+    states = {}
+    for cause in causes_for(workload):
+        states[base_name(cause)] = base_of(command, cause)
+        for size, dose in zip(SIZES_PCT, doses(command, cause, SIZES_PCT, 1), strict=True):
+            states[f"{cause}-{size}"] = State(command, cause, dose)
+    _lab(FREQUENCY_HZ).record_each(folder, states)
+
+
+def _record_cases(folder: Path, mitigation: str) -> None:
+    cases = {n: case for n, case in BOOTS[mitigation].cases.items() if is_installed(case[0])}
+    for name, (command, frequency_hz) in cases.items():
+        _bring_into_memory(command)
+        _lab(frequency_hz).record_state(folder / name, State(command), PAIRS)
+    states = {name: State(command) for name, (command, _) in cases.items()}
+    if mitigation == TIMED_KPTI:
+        (folder / peers.WINDOWS).write_text("{}")
+        return
+    _lab(FREQUENCY_HZ).profile(folder, states)
 
 
 if __name__ == "__main__":
-    _in_guest(*sys.argv[1:])
+    os.chdir("/dev/shm")
+    os.nice(-19)  # the kernel's own chores then wait for the gaps between runs
+    (_plant if sys.argv[2] in WORKLOADS else _record_cases)(Path(sys.argv[1]), sys.argv[2])

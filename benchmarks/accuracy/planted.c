@@ -1,59 +1,52 @@
-/* A small I/O loop (stat, cached read, checksum) with causes of slowdown that can be planted.
+/* Preloaded into any program, this plants causes of slowdown in its I/O calls.
  *
- *   planted ops=N|seconds=S [CAUSE=DOSE...]
- *
- * A dose is how often the cause acts per operation; for seccomp, the filter's length.
- * `planted compete=SHARE` is a different program: it takes that share of the same CPU. */
-#include <fcntl.h>
+ * The environment gives each cause's dose, as planted_CAUSE=DOSE: how often it acts per call, or
+ * for seccomp, the filter's length. */
+#include <dlfcn.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <time.h>
 
-#include "clock.h"
+#include "settings.h"
 #include "slow_filter.h"
 
 #define PAGE 4096
 #define FAULT_PAGES 256
-#define PATH_STEPS 100
+#define PATH_STEPS 50
+#define SLEEP_NS 500000
 
-static char block[PAGE], long_path[3 + 5 * PATH_STEPS], *pages;
-static const char *path = "/";
+static char long_path[2 + 7 * PATH_STEPS] = "/", *pages;
 static volatile unsigned long sink;
 static sem_t take_lock, lock_taken;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void require(int succeeded, const char *what)
-{
-    if (!succeeded) {
-        perror(what);
-        exit(1);
-    }
-}
 
 static void more_syscalls(void)
 {
     syscall(SYS_getppid);
 }
 
-static void longer_path(void)
+static void yield(void)
 {
-    path = long_path;
+    syscall(SYS_sched_yield);
+}
+
+static void walk_long_path(void)
+{
+    struct stat status;
+
+    syscall(SYS_newfstatat, -1, long_path, &status, 0);
 }
 
 static void sleep_briefly(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
 }
 
 static void *hold_lock(void *unused)
 {
+    pthread_setname_np(pthread_self(), "lock-holder");
     while (!sem_wait(&take_lock)) {
         pthread_mutex_lock(&lock);
         sem_post(&lock_taken);
@@ -65,6 +58,9 @@ static void *hold_lock(void *unused)
 
 static void wait_for_lock(void)
 {
+    static pthread_t holder;
+
+    require(holder || !pthread_create(&holder, NULL, hold_lock, NULL), "pthread_create");
     sem_post(&take_lock);
     sem_wait(&lock_taken);
     pthread_mutex_lock(&lock);
@@ -86,90 +82,53 @@ static void page_fault(void)
     pages[next++ % FAULT_PAGES * PAGE] = 1;
 }
 
-__attribute__((noinline)) static void checksum(void)
+static struct cause {
+    const char *name;
+    void (*act)(void);
+    double dose, due;
+} causes[] =
+    {
+        {"planted_syscalls", more_syscalls, 0, 0}, {"planted_yield", yield, 0, 0},
+        {"planted_path", walk_long_path, 0, 0},    {"planted_sleep", sleep_briefly, 0, 0},
+        {"planted_lock", wait_for_lock, 0, 0},     {"planted_user", planted_user_code, 0, 0},
+        {"planted_faults", page_fault, 0, 0},
+},
+  *chosen = causes;
+
+__attribute__((constructor)) static void set_up(void)
 {
-    for (int i = 0; i < PAGE; i += 16)
-        sink += block[i];
-}
-
-static _Noreturn void compete(double share)
-{
-    for (;;) {
-        uint64_t until = monotonic_ns() + 2e6 * share;
-
-        while (monotonic_ns() < until)
-            ;
-        nanosleep(&(struct timespec){.tv_nsec = 2e6 * (1 - share)}, NULL);
-    }
-}
-
-static void pin_to_last_cpu(void)
-{
-    cpu_set_t cpus;
-
-    CPU_ZERO(&cpus);
-    CPU_SET(sysconf(_SC_NPROCESSORS_ONLN) - 1, &cpus);
-    require(!sched_setaffinity(0, sizeof(cpus), &cpus), "sched_setaffinity");
-}
-
-static double setting(char **argv, const char *name)
-{
-    size_t length = strlen(name);
-
-    while (*++argv)
-        if (!strncmp(*argv, name, length) && (*argv)[length] == '=')
-            return atof(*argv + length + 1);
-    return 0;
-}
-
-static int set_up(void)
-{
-    int file = memfd_create("planted", 0);
-    pthread_t holder;
-
-    require(write(file, block, PAGE) == PAGE, "memfd");
-    strcpy(long_path, "/");
+    for (size_t i = 0; i < sizeof(causes) / sizeof(*causes); i++)
+        if ((causes[i].dose = setting(environ, causes[i].name)))
+            chosen = &causes[i];
     for (int i = 0; i < PATH_STEPS; i++)
-        strcat(long_path, i % 2 ? "../" : "usr/");
+        strcat(long_path, "dev/../");
     pages = mmap(NULL, FAULT_PAGES * PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     sem_init(&take_lock, 0, 0);
     sem_init(&lock_taken, 0, 0);
-    require(!pthread_create(&holder, NULL, hold_lock, NULL), "pthread_create");
-    return file;
+    require(install_slow_filter(setting(environ, "planted_seccomp")), "seccomp");
 }
 
-int main(int argc, char **argv)
+/* mdtest pauses for a second before it starts, which would only slow the benchmark. */
+unsigned sleep(unsigned seconds)
 {
-    struct {
-        void (*act)(void);
-        double dose, due;
-    } causes[] = {
-        {more_syscalls, setting(argv, "syscalls"), 0}, {longer_path, setting(argv, "path"), 0},
-        {sleep_briefly, setting(argv, "sleep"), 0},    {wait_for_lock, setting(argv, "lock"), 0},
-        {planted_user_code, setting(argv, "user"), 0}, {page_fault, setting(argv, "faults"), 0},
-    };
-    double ops = setting(argv, "ops"), limit_ns = setting(argv, "seconds") * 1e9;
-    unsigned long done = 0;
-    struct stat status;
-    uint64_t start_ns;
-    int file;
-
-    require(argc > 1, "usage: planted ops=N|seconds=S [CAUSE=DOSE...]");
-    pin_to_last_cpu();
-    if (setting(argv, "compete"))
-        compete(setting(argv, "compete"));
-    file = set_up();
-    require(install_slow_filter(setting(argv, "seccomp")), "seccomp");
-    start_ns = monotonic_ns();
-    for (; ops ? done < ops : done % 256 || monotonic_ns() - start_ns < limit_ns; done++) {
-        path = "/usr";
-        for (size_t i = 0; i < sizeof(causes) / sizeof(*causes); i++)
-            for (causes[i].due += causes[i].dose; causes[i].due >= 1; causes[i].due--)
-                causes[i].act();
-        require(!stat(path, &status) && pread(file, block, PAGE, 0) == PAGE, "operation");
-        checksum();
-    }
-    printf("kptiprof-workload: kind=planted ops=%lu bytes=0 seconds=%.6f\n", done,
-           (monotonic_ns() - start_ns) / 1e9);
+    (void)seconds;
     return 0;
 }
+
+#define PLANT_IN(type, name, parameters, arguments)                                                \
+    type name parameters                                                                           \
+    {                                                                                              \
+        static type(*real) parameters;                                                             \
+        real = real ?: dlsym(RTLD_NEXT, #name);                                                    \
+        for (chosen->due += chosen->dose; chosen->due >= 1; chosen->due--)                         \
+            chosen->act();                                                                         \
+        return real arguments;                                                                     \
+    }
+
+PLANT_IN(ssize_t, read, (int file, void *to, size_t size), (file, to, size))
+PLANT_IN(ssize_t, write, (int file, const void *from, size_t size), (file, from, size))
+PLANT_IN(ssize_t, pread, (int file, void *to, size_t size, off_t at), (file, to, size, at))
+PLANT_IN(ssize_t, pread64, (int file, void *to, size_t size, off64_t at), (file, to, size, at))
+PLANT_IN(int, close, (int file), (file))
+PLANT_IN(int, stat, (const char *path, struct stat *status), (path, status))
+PLANT_IN(int, unlink, (const char *path), (path))

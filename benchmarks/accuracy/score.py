@@ -1,103 +1,86 @@
-"""Scores `diff`, `perf diff` and a plain comparison of syscall latency on the same cases."""
+"""Scores `diff` and `perf diff` on one case."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from benchmarks.accuracy.cases import CAUSES, Cause, Kind
-from kptiprof.analysis.cluster.phase import PhaseLedger
-from kptiprof.analysis.ledger.findings import Finding
+from benchmarks.accuracy import peers
+from benchmarks.accuracy.cases import Cause
+from kptiprof.analysis.ledger.ledger import Ledger
+from kptiprof.analysis.render.views.diff import verdict_ledgers
 from kptiprof.analysis.results.comparison import Comparison, compare
-from kptiprof.analysis.results.overview import survey
-from kptiprof.analysis.runs.sides import Side, load_side
-from kptiprof.analysis.stacks.frames import ON_CPU
+from kptiprof.analysis.runs.sides import load_side
+
+COLUMNS = ("Right first finding", "Wrong one", "Path above the loss", "Median unexplained")
+COLUMNS += ("Worst", "`perf diff` right")
 
 
 @dataclass(frozen=True)
 class Score:
-    kind: str
-    planted_pct: int
+    workload: str
+    cause: str
+    size_pct: float  # as planted, or for a real mitigation as measured
     measured_pct: float
-    right_finding: bool  # the verdict's first has the planted bucket and function
+    first: str  # the first finding's bucket and last frame
+    is_right: bool  # it has the cause's bucket and function
+    named: list[str]
     oversized: bool  # a significant path lies wholly above the loss
-    right_bucket: bool
-    right_path: bool  # the top one holds the planted function and is significant
-    wrong_path: bool  # the top one is significant and holds no planted function
-    unexplained: float  # as a share of the measured slowdown
-    perf_right: bool | None
-    latency_right: bool
-    latency_unexplained: float
+    unexplained: float  # as a share of the measured loss
+    perf_symbol: str
+    perf_right: bool
 
 
 def compare_folders(base: Path, new: Path) -> Comparison:
     return compare(load_side(base), load_side(new))
 
 
-def score(folder: Path, kind: Kind, size: int) -> Score:
-    base, new = folder / kind.name / "0", folder / kind.name / str(size)
+def score(
+    base: Path, new: Path, cause: Cause, labels: tuple[str, str], size_pct: float = 0
+) -> Score:
+    """The ledger is the one that `diff` shows."""
     comparison = compare_folders(base, new)
-    ledger = comparison.phases[0]
-    causes = [CAUSES[name] for name in kind.shares]
-    holds = [
-        any(re.search(cause.function, frame) for cause in causes for frame in path.frames)
-        and (len(path.frames) == 1 or "compete" not in kind.shares)
-        for path in ledger.paths
-    ]
-    leading = {bucket.name for bucket in ledger.buckets[: len(causes)]}
-    symbol = perf_top_symbol(base, new)
-    syscall, latency_ns = latency_growth(comparison)
+    ledger, verdict = verdict_ledgers(comparison)[0], comparison.verdict
+    first = verdict.findings[0] if verdict.findings and verdict.sign > 0 else None
+    measured_pct, symbol = 100 * ledger.extra / ledger.base, peers.top_symbol(base, new)
     return Score(
-        kind=kind.name,
-        planted_pct=size,
-        measured_pct=100 * ledger.extra / ledger.base,
-        right_finding=any(_is_cause(each, causes[0]) for each in comparison.verdict.findings[:1]),
+        *labels,
+        size_pct or measured_pct,
+        measured_pct,
+        first=f"{first.bucket} {first.frames[-1]}" if first else "",
+        is_right=bool(
+            first
+            and first.bucket == cause.bucket
+            and any(re.search(cause.function, f) for f in first.frames)
+        ),
+        named=verdict.mitigations,
         oversized=has_oversized_path(ledger),
-        right_bucket=leading == {cause.bucket for cause in causes},
-        right_path=bool(ledger.paths[0].significant and holds[0]),
-        wrong_path=bool(ledger.paths[0].significant and not holds[0]),
-        unexplained=unexplained_share(ledger),
-        perf_right=symbol and any(re.search(each.perf_symbol, symbol) for each in causes),
-        latency_right=any(cause.syscall == syscall for cause in causes),
-        latency_unexplained=abs(1 - latency_ns / ledger.extra),
+        unexplained=abs(ledger.unexplained.extra / ledger.extra),
+        perf_symbol=symbol,
+        perf_right=bool(re.search(cause.perf_symbol, symbol)),
     )
 
 
-def _is_cause(finding: Finding, cause: Cause) -> bool:
-    in_path = any(re.search(cause.function, frame) for frame in finding.frames)
-    return finding.bucket == cause.bucket and in_path
+def has_oversized_path(ledger: Ledger) -> bool:
+    return any(
+        path.ci[0] > ledger.ci[1] for path in ledger.paths if path.significant and path.extra > 0
+    )
 
 
-def has_oversized_path(ledger: PhaseLedger) -> bool:
-    return any(path.ci[0] > ledger.ci[1] for path in ledger.paths if path.significant)
+def summary(scores: list[Score]) -> list[str]:
+    """A cell for each of COLUMNS."""
+    right, unexplained = sum(each.is_right for each in scores), [s.unexplained for s in scores]
+    return [
+        f"{right}/{len(scores)}",
+        str(sum(bool(each.first) for each in scores) - right),
+        str(sum(each.oversized for each in scores)),
+        f"{median(unexplained):.1%}",
+        f"{max(unexplained):.0%}",
+        f"{sum(each.perf_right for each in scores)}/{len(scores)}",
+    ]
 
 
-def unexplained_share(ledger: PhaseLedger) -> float:
-    return abs(ledger.unexplained.extra / ledger.extra)
-
-
-def first_on_cpu(ledger: PhaseLedger) -> str:
-    return next(bucket.name for bucket in ledger.buckets if bucket.name in ON_CPU)
-
-
-def perf_top_symbol(base: Path, new: Path) -> str | None:
-    """The symbol whose share of the samples grew most."""
-    files = [folder / "perf.data" for folder in (base, new)]
-    if not all(file.exists() for file in files):
-        return None
-    command = ["perf", "diff", "-f", "-c", "delta", "--sort", "symbol", *files]
-    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    rows = re.findall(r"([-+][\d.]+)%\s+\[.\] (\S+)", text)
-    return max(rows, key=lambda row: float(row[0]))[1] if rows else None
-
-
-def latency_growth(comparison: Comparison) -> tuple[str, float]:
-    """The syscall whose time per operation grew most, and the growth of all of them."""
-    before, after = map(_latency_per_op, (comparison.base, comparison.new))
-    growth = {name: after.get(name, 0.0) - before.get(name, 0.0) for name in before | after}
-    return max(growth, key=growth.get), sum(growth.values())
-
-
-def _latency_per_op(side: Side) -> dict[str, float]:
-    ops = sum(record.work[0] for record in side.traced) / len(side.traced)
-    return {row.name: (row.total_ns or 0) / ops for row in survey(side).syscalls}
+def print_table(heading: list[str], rows: list[list[str]]) -> None:
+    print()
+    for row in (heading, ["---"] * len(heading), *rows):
+        print(f"| {' | '.join(row)} |")

@@ -54,3 +54,20 @@ def test_cpu_time_is_right_when_the_number_of_busy_threads_varies(record, cli):
     whole = cli("diff", path, path, "--json").json["phases"][0]
     true_ns = mean(run.cpu_s for run in read_recording(path).manifest.runs if run.traced) * 1e9
     assert whole["cpu_ns"]["base"] == pytest.approx(true_ns, rel=0.15)
+
+
+def test_a_wait_for_a_pipe_names_its_writer_and_a_sleep_names_nobody(record):
+    path = record("sh", "-c", "perl -e 'select undef, undef, undef, 0.2; print 1' | cat")
+    recording = read_recording(path)
+    names = {row["thread"]: row["name"] for row in recording.table("threads").to_pylist()}
+    woken = recording.table("wakers").to_pylist()
+    pairs = {(names[r["thread"]], names[r["waker"]]) for r in woken if r["blocked_ns"] > 1e8}
+    assert ("cat", "perl") in pairs
+    assert "perl" not in {waiter for waiter, _ in pairs}
+
+
+def test_plain_runs_time_the_control_and_traced_ones_the_sampler(record):
+    runs = read_recording(record("--repeat", 1, "true")).manifest.runs
+    plain, traced = sorted(runs, key=lambda run: run.traced)
+    assert (len(plain.control_ps), traced.control_ps) == (2, [])
+    assert 0 < traced.captures[0].calibration.sample_ns < 1e6

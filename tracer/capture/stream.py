@@ -57,6 +57,7 @@ class Collector(_Line):
 
     cpu_ns: Number
     online_cpus: Number
+    slice: Number | None = None  # without one, it covers the whole capture
 
 
 class Lost(_Line):

@@ -198,7 +198,11 @@ class _CaptureReader:
             case stream.Fallback():
                 self.capture.fallbacks.append(line.feature)
             case stream.Collector():
-                self.capture.collector_ns_per_cpu = line.cpu_ns // max(line.online_cpus, 1)
+                ns_per_cpu = line.cpu_ns // max(line.online_cpus, 1)
+                if line.slice is None:
+                    self.capture.collector_ns_per_cpu = ns_per_cpu
+                else:
+                    self._sliced["collector_time"].append((line.slice, line.cpu_ns, ns_per_cpu))
             case stream.Calibration():
                 self.capture.calibration = Calibration(
                     syscall_plain_ns=line.syscall_plain_ps / 1000,

@@ -43,7 +43,7 @@ struct session {
     struct windows windows;
     int stop_signals;
     unsigned slice;
-    uint64_t start_ns, slice_start_ns, start_cpu_ns;
+    uint64_t start_ns, slice_start_ns, slice_start_cpu_ns;
     /* Slices keep to a beat from here on, so that those of all nodes end together. */
     uint64_t first_beat_ns, last_beat_ns;
 };
@@ -142,7 +142,7 @@ static void start(struct session *session)
     if (options->roots_are_running || options->kernel_threads)
         visit_every_cpu(session->probes.possible_cpus);
 
-    session->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    session->slice_start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     stream_begin("ready");
     stream_number(STREAM_VERSION);
     stream_text(session->sampler.uses_cycles ? "cycles" : "cpu-clock");
@@ -226,6 +226,18 @@ static void drain(struct session *session, unsigned slice)
     stream_end();
 }
 
+static void stream_own_time(struct session *session)
+{
+    uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+    stream_begin("collector");
+    stream_number(cpu_ns - session->slice_start_cpu_ns);
+    stream_number(sampler_online_cpus(&session->sampler));
+    stream_number(session->slice);
+    stream_end();
+    session->slice_start_cpu_ns = cpu_ns;
+}
+
 /* A slice's maps are drained one slice later, when no probe can still be writing to them. */
 static void end_slice(struct session *session)
 {
@@ -238,6 +250,7 @@ static void end_slice(struct session *session)
         fail("map", errno, "generation");
     now_ns = monotonic_ns();
     threads_stream_slice(&session->threads, session->slice, now_ns);
+    stream_own_time(session);
     calls_stream_slice(&session->calls, &session->probes, session->slice);
     windows_stream_slice(&session->windows, session->slice);
     stream_begin("slice");
@@ -247,14 +260,6 @@ static void end_slice(struct session *session)
     stream_end();
     stream_flush();
     session->slice_start_ns = now_ns;
-}
-
-static void stream_own_time(const struct session *session)
-{
-    stream_begin("collector");
-    stream_number(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session->start_cpu_ns);
-    stream_number(sysconf(_SC_NPROCESSORS_ONLN));
-    stream_end();
 }
 
 static int trace(struct caller caller, int argc, char **argv)
@@ -280,7 +285,6 @@ static int trace(struct caller caller, int argc, char **argv)
         end_slice(&session);
         sampler_follow_hotplug(&session.sampler);
     }
-    stream_own_time(&session);
     end_slice(&session);
     function_probes_stop(&session.functions);
     usleep(SETTLE_US);

@@ -22,8 +22,12 @@
 /* Samples only split a thread's exact CPU time, so this need not be the true clock rate. A fixed
  * period avoids perf's frequency mode, which oversamples whatever follows an idle spell. */
 #define NOMINAL_CYCLES_PER_SECOND 2500000000ULL
-/* A fixed period falls into step with a regular loop, and then sees only a few of its places. */
-#define PERIOD_SPREAD 0.04
+/* One timer falls into step with a regular loop, even if its period varies: a sample of kernel code
+ * takes longer than one of user code, and so decides where the next one lands. Several timers
+ * disturb each other enough. Counters are scarce, and a slow timer would be late to start. */
+#define SLOWEST_SHARED_HZ 400
+#define SPREAD_OF_ONE 0.04
+#define SPREAD_OF_SEVERAL 0.3
 /* With more samples to a period, they begin to repeat. With fewer, the collector wakes too often.
  */
 #define SAMPLES_PER_PERIOD 50
@@ -56,10 +60,12 @@ static int open_event(struct perf_event_attr attributes, pid_t task, int cpu)
     return syscall(SYS_perf_event_open, &attributes, task, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static __u64 mean_period(const struct sampler *sampler)
+static __u64 random_period(const struct sampler *sampler)
 {
-    return (sampler->uses_cycles ? NOMINAL_CYCLES_PER_SECOND : NS_PER_SECOND) /
-           sampler->frequency_hz;
+    double spread = sampler->timers > 1 ? SPREAD_OF_SEVERAL : SPREAD_OF_ONE;
+
+    return (sampler->uses_cycles ? NOMINAL_CYCLES_PER_SECOND : NS_PER_SECOND) * sampler->timers /
+           sampler->frequency_hz * (1 + spread * (drand48() - 0.5));
 }
 
 static int open_sampling_event(const struct sampler *sampler, pid_t task, int cpu)
@@ -70,7 +76,7 @@ static int open_sampling_event(const struct sampler *sampler, pid_t task, int cp
         (struct perf_event_attr){
             .type = cycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE,
             .config = cycles ? PERF_COUNT_HW_CPU_CYCLES : PERF_COUNT_SW_CPU_CLOCK,
-            .sample_period = mean_period(sampler),
+            .sample_period = random_period(sampler),
             .pinned = cycles,
         },
         task, cpu);
@@ -101,17 +107,30 @@ static void open_news(struct sampler *sampler, struct sampled_cpu *state, int cp
         fail("sampler", errno, "mapping ring");
 }
 
+/* False for a CPU that is offline. */
+static bool open_timers(const struct sampler *sampler, struct sampled_cpu *state, int cpu)
+{
+    for (unsigned timer = 0; timer < sampler->timers; timer++) {
+        int event = state->events[timer] = open_sampling_event(sampler, -1, cpu);
+
+        if (event < 0 && errno == ENODEV) {
+            while (timer--)
+                close(state->events[timer]);
+            return false;
+        }
+        if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, sampler->program))
+            fail("sampler", errno, "sampling event");
+    }
+    return true;
+}
+
 static void open_online_cpus(struct sampler *sampler)
 {
     for (int cpu = 0; cpu < sampler->cpu_count; cpu++) {
         struct sampled_cpu *state = &sampler->cpus[cpu];
 
-        state->event = open_sampling_event(sampler, -1, cpu);
-        if (state->event < 0 && errno == ENODEV) /* offline */
-            continue;
-        if (state->event < 0 || ioctl(state->event, PERF_EVENT_IOC_SET_BPF, sampler->program))
-            fail("sampler", errno, "sampling event");
-        open_news(sampler, state, cpu);
+        if (open_timers(sampler, state, cpu))
+            open_news(sampler, state, cpu);
     }
 }
 
@@ -132,7 +151,7 @@ static bool online_cpus_changed(struct sampler *sampler)
 
 bool sampler_can_count_cycles(void)
 {
-    const struct sampler trial = {.uses_cycles = true, .frequency_hz = 1};
+    const struct sampler trial = {.uses_cycles = true, .frequency_hz = 1, .timers = 1};
     int event = open_sampling_event(&trial, -1, sched_getcpu());
 
     return event >= 0 && !close(event);
@@ -149,6 +168,8 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
         .frequency_hz = options->frequency_hz,
     };
     sampler->uses_cycles = !(options->disabled & FAST_CYCLES);
+    sampler->timers =
+        sampler->uses_cycles || sampler->frequency_hz < SLOWEST_SHARED_HZ ? 1 : MOST_TIMERS;
     if (!sampler->uses_cycles)
         stream_fallback("cycles");
     online_cpus_changed(sampler);
@@ -157,7 +178,8 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
 
 int sampler_open_for_task(const struct sampler *sampler, pid_t task, unsigned frequency_hz)
 {
-    const struct sampler own = {.uses_cycles = sampler->uses_cycles, .frequency_hz = frequency_hz};
+    const struct sampler own = {
+        .uses_cycles = sampler->uses_cycles, .frequency_hz = frequency_hz, .timers = 1};
     int event = open_sampling_event(&own, task, -1);
 
     if (event < 0 || !ioctl(event, PERF_EVENT_IOC_SET_BPF, sampler->program))
@@ -187,11 +209,12 @@ uint64_t sampler_vary_if_due(struct sampler *sampler)
 
     if (now_ns < sampler->vary_at_ns)
         return sampler->vary_at_ns;
+    sampler->last_varied = (sampler->last_varied + 1) % sampler->timers;
     for (int cpu = 0; cpu < sampler->cpu_count; cpu++) {
-        __u64 period = mean_period(sampler) * (1 + PERIOD_SPREAD * (drand48() - 0.5));
+        __u64 period = random_period(sampler);
 
         if (sampler->cpus[cpu].ring &&
-            ioctl(sampler->cpus[cpu].event, PERF_EVENT_IOC_PERIOD, &period))
+            ioctl(sampler->cpus[cpu].events[sampler->last_varied], PERF_EVENT_IOC_PERIOD, &period))
             fail("sampler", errno, "sampling period");
     }
     /* Each of many CPUs must be interrupted, which may take no more than 1% of the time. */
@@ -199,6 +222,15 @@ uint64_t sampler_vary_if_due(struct sampler *sampler)
     sampler->vary_at_ns =
         now_ns + MAX(SAMPLES_PER_PERIOD * NS_PER_SECOND / sampler->frequency_hz, 100 * spent_ns);
     return sampler->vary_at_ns;
+}
+
+int sampler_online_cpus(const struct sampler *sampler)
+{
+    int online = 0;
+
+    for (int cpu = 0; cpu < sampler->cpu_count; cpu++)
+        online += !!sampler->cpus[cpu].ring;
+    return online;
 }
 
 void sampler_stop(struct sampler *sampler)
@@ -210,7 +242,8 @@ void sampler_stop(struct sampler *sampler)
             continue;
         munmap(state->ring, getpagesize() + RING_BYTES);
         close(state->news);
-        close(state->event);
+        for (unsigned timer = 0; timer < sampler->timers; timer++)
+            close(state->events[timer]);
         state->ring = NULL;
     }
 }

@@ -1,11 +1,13 @@
-/* The perf events on each online CPU: one drives the sampling probe, one reports mappings. */
+/* The perf events on each online CPU: some drive the sampling probe, one reports mappings. */
 #pragma once
 
 #include "mappings.h"
 #include "probes.h"
 
+#define MOST_TIMERS 8
+
 struct sampled_cpu {
-    int event, news;
+    int events[MOST_TIMERS], news;
     struct perf_event_mmap_page *ring;
 };
 
@@ -14,7 +16,7 @@ struct sampler {
     int cpu_count, program;
     int news_ready; /* readable when a ring is filling up */
     bool uses_cycles;
-    unsigned frequency_hz;
+    unsigned frequency_hz, timers, last_varied;
     char online[1024];
     uint64_t vary_at_ns, lost_news, cpu_changes;
 };
@@ -26,8 +28,9 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
 int sampler_open_for_task(const struct sampler *sampler, pid_t task, unsigned frequency_hz);
 /* Over all the samples so far, those of user code included. */
 uint64_t sampler_mean_unwinding_ns(const struct probes *probes);
-/* Gives each CPU a new period. Returns when that is due again. */
+/* Gives one timer of each CPU a new period. Returns when that is due again. */
 uint64_t sampler_vary_if_due(struct sampler *sampler);
+int sampler_online_cpus(const struct sampler *sampler);
 void sampler_read_news(struct sampler *sampler, struct mappings *mappings);
 /* Opens the events anew if a CPU came or went, since they do not survive that. */
 void sampler_follow_hotplug(struct sampler *sampler);

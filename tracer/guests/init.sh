@@ -59,6 +59,13 @@ start_loopback() {
 describe() {
     echo "$1" >/proc/sys/kernel/hostname
     echo "$2" >$OWN/accelerator
+    [ "$2" != icount ] || stop_chores 2>/dev/null || true
+}
+
+# Each takes milliseconds out of one run in many, which is more than an exact clock is to show.
+stop_chores() {
+    echo 86400000 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+    echo 0 >/proc/sys/vm/compaction_proactiveness
 }
 
 plug_in() {

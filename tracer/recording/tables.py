@@ -35,6 +35,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         "output_times": _integers("run", "end_offset", "time_ns"),
         "slices": {**_SLICE, **_integers("start_ns", "end_ns")},
         "windows": {**_SLICE, "open_ns": _INT},
+        "collector_time": {**_SLICE, **_integers("cpu_ns", "ns_per_cpu")},
         "threads": {
             **_CAPTURE,
             **_integers("thread", "pid", "tid"),

@@ -3,14 +3,14 @@
 import os
 import random
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from kptiprof.tracer.backends.choice import check_tracing
-from kptiprof.tracer.capture.spool import Spool, SpooledPlan
+from kptiprof.tracer.capture.spool import RawRun, Spool, SpooledPlan
 from kptiprof.tracer.cluster.nodes import Nodes
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.output import NameTaken, check_writable, numbered
@@ -72,8 +72,12 @@ def record(
     raw: bool = False,
     may_rename: bool = False,
     extender: Extender | None = None,
+    plain_runs: Sequence[RawRun] = (),
 ) -> Outcome:
-    """With `raw`, `path` becomes the spool folder, and is not packed."""
+    """With `raw`, `path` becomes the spool folder, and is not packed.
+
+    `plain_runs` were made already, one for each pair.
+    """
     if raw and os.path.lexists(path):
         raise KptiprofError(f"{path} already exists.", "--raw needs the name of a new folder.")
     check_writable(path, force)
@@ -89,7 +93,7 @@ def record(
             if not order[0][1]:
                 _check_tracing(nodes)  # before a plain run of any length is wasted
             spool.begin(SpooledPlan(_describe(plan, nodes), len(order)))
-            _run_all(plan, order, nodes, spool, interrupts, progress, extender)
+            _run_all(plan, order, nodes, spool, interrupts, progress, extender, plain_runs)
         except KptiprofError as error:
             if not interrupts.received:
                 error.cure += f"\nThe runs so far are kept in {path}." if spool.runs else ""
@@ -170,13 +174,17 @@ def _run_all(
     interrupts: Interrupts,
     progress: Progress,
     extender: Extender | None,
+    plain_runs: Sequence[RawRun],
 ) -> None:
     """`order` grows for as long as the extender asks."""
     for position, (pair, traced) in enumerate(order):
         progress(spool.runs, len(order), traced)
         is_last = position + 1 == len(order)
         with _stdin_rewound(bool(extender) or not is_last):
-            if plan.command:
+            if plain_runs and not traced:
+                plain_runs[pair].facts.run.pair = pair
+                raw: RawRun | None = plain_runs[pair]
+            elif plan.command:
                 raw = run_once(plan, pair, traced, interrupts, nodes, spool)
             else:
                 raw = watch_once(plan, pair, interrupts, nodes, spool)

@@ -23,6 +23,9 @@ from kptiprof.tracer.system.privilege import User
 from kptiprof.tracer.system.relay import Relay
 from kptiprof.tracer.system.workload import Workload, as_user, resolve_command
 
+# The kernel frees an earlier collector's maps after it has gone, which a plain run must not meet.
+_SETTLE_S = 0.03
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -76,7 +79,10 @@ def run_once(
         cleanup.enter_context(closing(workload))
         if traced:
             observation.attach(cleanup, Target(launcher=workload.pid, mitigate=plan.mitigate))
-        control_ps = [] if traced else time_control()
+        control_ps = []
+        if not traced:
+            time.sleep(_SETTLE_S)
+            control_ps = time_control()
         interrupts.forward_to = workload.send_signal
         if interrupts.received:
             return None

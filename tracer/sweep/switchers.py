@@ -1,18 +1,21 @@
 """The three ways into a sweep's states: per task, by booting a guest, and by rebooting."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kptiprof.tracer.capture.spool import RawRun
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.sweep_folder import Reboot, State, Sweep, write_sweep
 from kptiprof.tracer.session.recorder import record
 from kptiprof.tracer.session.runs import Plan
+from kptiprof.tracer.session.turns import run_by_turns
 from kptiprof.tracer.sweep import machine
 from kptiprof.tracer.sweep.guest import record_in_guest, warm_up
 from kptiprof.tracer.sweep.machine import Boot, current_boot, instructions
 from kptiprof.tracer.sweep.process import CARRY_ON, interrupted, workload_streams
+from kptiprof.tracer.system.interrupts import catching_interrupts
 
 # A round's number, and a state that it still lacks.
 Step = tuple[int, State]
@@ -49,6 +52,35 @@ class StateSwitcher:
             with workload_streams():
                 warm_up(self.plan, 1)
         self._is_warm = True
+
+
+@dataclass
+class AlternatingSwitcher(StateSwitcher):
+    """Makes all of a round's plain runs first, by turns."""
+
+    _plain_runs: dict[str, list[RawRun]] = field(default_factory=dict)
+
+    def reach(self, steps: list[Step]) -> Step:
+        super().reach(steps)
+        number, first = steps[0]
+        if first.name not in self._plain_runs:
+            states = [state for own, state in steps if own == number]
+            plans = [replace(self.plan, mitigate=each.mitigate, label=each.name) for each in states]
+            made = [self._by_turns(plans) for _ in range(self.plan.repeat or 1)]
+            self._plain_runs = {s.name: [runs[at] for runs in made] for at, s in enumerate(states)}
+        return steps[0]
+
+    def record(self, plan: Plan, state: State, path: Path) -> None:
+        made = self._plain_runs.pop(state.name)
+        if number := record(plan, path, False, lambda *_: None, plain_runs=made).signal:
+            interrupted(number)
+
+    def _by_turns(self, plans: list[Plan]) -> list[RawRun]:
+        with workload_streams(), catching_interrupts() as interrupts:
+            runs = run_by_turns(plans, interrupts)
+        if interrupts.received:
+            interrupted(interrupts.received)
+        return runs
 
 
 @dataclass

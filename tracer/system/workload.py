@@ -73,8 +73,17 @@ class Workload:
     """A process that has its mitigations on and waits for `release` to become the command."""
 
     def __init__(
-        self, command: Sequence[str], mitigate: Sequence[str], user: User | None, relay: Relay
+        self,
+        command: Sequence[str],
+        mitigate: Sequence[str],
+        user: User | None,
+        relay: Relay,
+        state: str = "",
     ) -> None:
+        """`state` is for runs that exist at once, and need files of their own."""
+        identity = as_user(user)
+        if state:
+            identity["env"] = {**identity.get("env", os.environ), "KPTIPROF_STATE": state}
         self._program = command[0]
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         theirs.set_inheritable(True)
@@ -85,7 +94,7 @@ class Workload:
                 stdout=relay.stdout,
                 stderr=relay.stderr,
                 close_fds=False,
-                **as_user(user),
+                **identity,
             )
         except OSError as error:
             raise KptiprofError(

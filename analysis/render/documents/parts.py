@@ -80,6 +80,7 @@ class FindingDoc(TimesDoc):
     cost_pct: float
     mechanism: str | None
     waits_for: str | None
+    is_echo: bool
 
 
 class VerdictDoc(Declared):

@@ -87,6 +87,8 @@ class BoundsDoc(Declared):
     upper_ns: float
     lower_pct: float
     upper_pct: float
+    floor_ns: float
+    ceiling_ns: float
 
 
 class MechanismBoundsDoc(BoundsDoc):

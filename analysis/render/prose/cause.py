@@ -111,6 +111,11 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
             )
             rest = ", and nothing else there explains it" * cause.is_named
             return f"What changed on {where} is {what}{rest}."
+        case Reason.BY_TURNS:
+            return (
+                f"The two sides ran at once, by turns, and differ in nothing but {what}, which can "
+                "slow any code."
+            )
         case Reason.ITS_PLACE:
             return _in_its_place(cause, what, any(each.name == HOST for each in changes))
 

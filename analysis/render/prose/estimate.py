@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kptiprof.analysis.render.prose.caveats import account_notes, side_notes
 from kptiprof.analysis.render.prose.clocks import clock_notes, clock_remark
 from kptiprof.analysis.results.estimate.bounds import Estimate
+from kptiprof.analysis.results.estimate.likely import ASSUMED
 from kptiprof.analysis.results.estimate.places import UNBOUNDED, NoExcess, lands_in
 from kptiprof.analysis.results.estimate.prediction import Prediction
 from kptiprof.analysis.stacks.frames import ENTRY_EXIT
@@ -12,7 +13,7 @@ from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.state.names import names_of
 from kptiprof.analysis.text import duration, percent
 
-_ALMOST_ALL_PCT = 95.0
+_WIDE = 3.0
 _NO_EXCESS = {
     NoExcess.OTHER_ARCHITECTURE: "the limit on a bare syscall is known only for x86-64",
     NoExcess.NO_CALIBRATION: "the recording has no calibration",
@@ -42,32 +43,32 @@ def estimate_sentences(estimate: Estimate, prediction: Prediction | None) -> tup
         if prediction.interval_pct:
             text += f" (interval {share_range(*prediction.interval_pct)})"
         text += "." if prediction.swept.significant else ", but the sweep's cost may be only noise."
-    elif total.upper_pct > _ALMOST_ALL_PCT:
-        text += " They can slow nearly all the code that it runs, so only a sweep can say more."
+    elif total.upper_ns > _WIDE * total.lower_ns:
+        text += " One recording cannot narrow that, and a sweep can."
     text = f"{text} {clock_remark(subject.host)}".rstrip()
-    return f"The mitigations take between {low} and {high} of this workload's time.", text
+    return f"The mitigations probably take between {low} and {high} of this workload's time.", text
 
 
 def estimate_notes(estimate: Estimate, prediction: Prediction | None) -> Iterator[str]:
     subject = estimate.subject
     yield from clock_notes(subject.host)
     if reason := estimate.no_excess_because:
-        yield f"The lower bound ignores how slow a syscall is, as {_NO_EXCESS[reason]}."
+        yield f"The lower end ignores how slow a syscall is, as {_NO_EXCESS[reason]}."
     if subject.hides_cpu_time:
         yield (
             f"The workload waits for {subject.slack_share:.0%} of its time. Saved CPU time "
-            "might only become more waiting, so the lower bound is zero."
+            "might only become more waiting, so `at least` is zero."
         )
     if len(subject.accounts) < 3 or not subject.side.plain:
-        yield "With so few runs, the bounds do not allow for noise. Record with --repeat 5."
+        yield "With so few runs, the figures do not allow for noise. Record with --repeat 5."
     yield from account_notes(subject.accounts) + side_notes(subject.side)
-    if estimate.total.lower_ns > sum(each.lower_ns for each in estimate.mechanisms):
-        sharing = [each.key for each in estimate.mechanisms if lands_in(each.key, ENTRY_EXIT)]
+    sharing = [each.key for each in estimate.mechanisms if lands_in(each.key, ENTRY_EXIT)]
+    if estimate.total.floor_ns > sum(each.floor_ns for each in estimate.mechanisms):
         yield (
-            f"The lower bound is paid on entering and leaving the kernel, by {names_of(sharing)} "
+            f"The least cost is paid on entering and leaving the kernel, by {names_of(sharing)} "
             "together. Only a sweep can divide it."
         )
-    if estimate.cpu_lower_ns > estimate.total.lower_ns:
+    if estimate.cpu_lower_ns > estimate.total.floor_ns:
         yield (
             f"They still take at least {duration(estimate.cpu_lower_ns)} of CPU time per "
             f"{subject.unit} in a working thread."
@@ -84,19 +85,21 @@ def unseen_costs(estimate: Estimate) -> Iterator[str]:
     running = [key for key in MECHANISMS if key in bounded]
     if diffuse := names_of(key for key in running if lands_in(key, "diffuse")):
         yield (
-            f"Diffuse costs, of {diffuse}: slowed code looks like any other, so the upper bound "
-            "counts all the code that can be slowed, and the lower bound none."
+            f"Diffuse costs, of {diffuse}: slowed code looks like any other, so `at most` "
+            "counts all the code that can be slowed, and `at least` none."
         )
+    if assumed := names_of(key for key in running if key in ASSUMED):
+        yield f"The cost of {assumed} on this CPU: the likely range assumes a usual one."
     if unsampled := names_of(key for key in running if not MECHANISMS[key].sampled):
         yield f"{unsampled} is unmeasured: its time is sampled in the code around it."
     inside = names_of(sorted(host.active & UNBOUNDED))
     yield (
         f"Microcode{f' (here {inside})' if inside else ''}, and SMT where it was turned off: "
-        "outside both bounds."
+        "outside these figures."
     )
     yield (
         "Servers, kernel helper threads and a hypervisor: what their mitigations cost is waiting "
-        "here, and is outside both bounds. Estimate or sweep on them too."
+        "here, and is outside these figures. Estimate or sweep on them too."
     )
     if host.unrecognised:
         yield f"Whatever is behind the unrecognised text in {', '.join(host.unrecognised)}."

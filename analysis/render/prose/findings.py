@@ -12,6 +12,10 @@ _MOST_NAMED = 3
 
 def subject(finding: Finding) -> str:
     """Such as `time in __seccomp_filter`."""
+    return _activity(finding) + f" by the thread {finding.frames[0]}" * finding.in_helper
+
+
+def _activity(finding: Finding) -> str:
     function = finding.frames[-1] if len(finding.frames) > 1 else ""
     if finding.waits_for:
         return f"waiting for {finding.waits_for}"
@@ -31,9 +35,13 @@ def findings_sentence(findings: Sequence[Finding], unit: str) -> str:
         f"{subject(each)} ({duration(each.extra, signed=True)} per {unit}, "
         f"{percent(abs(each.cost_pct), signed=False)} of the run)"
         for each in findings
+        if not each.behind
     ]
     verb = "grew" if findings[0].extra > 0 else "shrank"
-    return f"What {verb} against the rest of the run is {listed(first_few(parts, _MOST_NAMED))}."
+    how = "against the rest of the run" if all(each.is_relative for each in findings) else "most"
+    text = f"What {verb} {how} is {listed(first_few(parts, _MOST_NAMED))}."
+    echoes = [subject(each) for each in findings if each.behind]
+    return text + "".join(f" The workload feels that as {each}." for each in echoes[:1])
 
 
 def size_sentence(finding: Finding, unit: str) -> str:

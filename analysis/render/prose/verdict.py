@@ -5,7 +5,7 @@ import math
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.compare import RpcDelta
 from kptiprof.analysis.ledger.events import CounterClue
-from kptiprof.analysis.ledger.paths import SMALLEST_FINDING
+from kptiprof.analysis.ledger.matrix import SMALLEST_FINDING
 from kptiprof.analysis.render.blocks import Block, Paragraph
 from kptiprof.analysis.render.prose.cause import cause_clause, cause_sentences, changed_names
 from kptiprof.analysis.render.prose.findings import (
@@ -62,6 +62,8 @@ def headline(verdict: Verdict) -> str:
             return f"No measurable difference{f' from {changed}' * bool(changed)}{_bound(verdict)}."
         case Answer.TOO_FEW_RUNS:
             return "There are too few runs to show a difference."
+        case Answer.TOO_NOISY if verdict.figures[0].drift_pct:
+            return "The machine's own speed changed, so a difference cannot be told yet."
         case Answer.TOO_NOISY:
             return "The runs vary too much to show a difference yet."
         case Answer.OTHER_WORK:
@@ -87,6 +89,7 @@ def details(verdict: Verdict) -> list[str]:
         verdict.in_tier and tier_sentence(verdict.in_tier, sign),
         *map(straggler_sentence, verdict.stragglers),
         verdict.cause and cause_sentences(verdict.cause, verdict.changes),
+        verdict.control and _control(verdict.control),
         verdict.counter_clue and _counter_clue(verdict.counter_clue),
         verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
         missing and f"Data from {missing} is missing; see the notes.",
@@ -137,6 +140,11 @@ def _figures(verdict: Verdict) -> str:
         text = capitalised(
             f"{scope}{_name(first)} changed by {percent(first.change_pct or 0)}{ends}."
         )
+        if first.drift_pct:
+            return (
+                f"{text} The time of a control loop, which no mitigation can slow, changed by "
+                f"{percent(first.drift_pct)}. Let the states take turns, as `kptiprof sweep` does."
+            )
         more = verdict.more_runs
         return text + (
             f" About {counted(more, f'more {first.trial}')} a side would settle it." if more else ""
@@ -183,6 +191,11 @@ def _handling(rpcs: list[RpcDelta]) -> str:
         f"{rpc.name} RPC on the {names.tier_title(rpc.tier)}"
         f"{', which may be noise' * (not change.significant)}."
     )
+
+
+def _control(change: Delta) -> str:
+    within = percent(100 * max(map(abs, change.ci or ())), signed=False)
+    return f"A control loop, which follows the machine's own speed, held still within {within}."
 
 
 def _counter_clue(clue: CounterClue) -> str:

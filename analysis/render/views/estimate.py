@@ -28,18 +28,21 @@ def estimate_view(estimate: Estimate, prediction: Prediction | None) -> View:
 
 def _bounds(estimate: Estimate) -> Blocks:
     scale = TimeScale(estimate.subject.time_ns)
-    yield Heading(f"Bounds: {scale.unit} per {estimate.subject.unit}")
-    table = Table("mechanism", ">at least", ">at most", ">in own code", ">share of the time")
+    yield Heading(f"Cost: {scale.unit} per {estimate.subject.unit}")
+    table = Table(
+        "mechanism", ">likely", ">share of the time", ">at least", ">at most", ">in own code"
+    )
 
     def cells(bounds: Bounds) -> list[str]:
-        times = map(scale, (bounds.lower_ns, bounds.upper_ns, bounds.own_code_ns))
-        return [*times, share_range(bounds.lower_pct, bounds.upper_pct)]
+        likely = f"{scale(bounds.lower_ns)} to {scale(bounds.upper_ns)}"
+        limits = map(scale, (bounds.floor_ns, bounds.ceiling_ns, bounds.own_code_ns))
+        return [likely, share_range(bounds.lower_pct, bounds.upper_pct), *limits]
 
     for each in estimate.mechanisms:
         table.add(each.name + " (if on)" * (each.status == Status.UNKNOWN), *cells(each))
     table.add("together", *cells(estimate.total), style="bold")
     yield table
     yield aside(
-        "Mechanisms share places, so the rows do not add up. `in own code` is the most that a "
-        "mechanism's own instructions took, without the code that it slows."
+        "Mechanisms share places, so the rows do not add up. `at least` and `at most` hold on any "
+        "CPU. `in own code` is the most that a mechanism's own instructions took."
     )

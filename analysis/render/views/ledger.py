@@ -17,6 +17,7 @@ from kptiprof.analysis.render.views.parts import (
     traced_operations,
 )
 from kptiprof.analysis.render.views.tiers import tier_delta_blocks
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.text import duration, factor_text, percent
 
 
@@ -36,13 +37,13 @@ def _buckets(ledger: PhaseLedger) -> Blocks:
     yield Heading(f"Ledger, {ledger.name}: {scale.unit} per {ledger.unit}{few}")
     yield picture(lambda: charts.ledger.waterfall(ledger))
     table = Table("bucket", *DELTA_TITLES)
-    widest = max(abs(bucket.extra) for bucket in ledger.buckets) or 1.0
-    for bucket in ledger.buckets:
+    echoes = (frames.WAIT, frames.RUN_QUEUE) * ledger.waiting_follows_cpu(ledger.sign)
+    widest = max(abs(each.extra) for each in ledger.buckets if each.name not in echoes) or 1.0
+    for bucket in sorted(ledger.buckets, key=lambda each: each.name in echoes):
         if bucket.size:
             *cells, mark = scale.cells(bucket)
-            table.add(
-                bucket.name, *cells, mark or Gauge(bucket.extra / widest), style=noise_style(bucket)
-            )
+            last = "an echo" if bucket.name in echoes else Gauge(bucket.extra / widest)
+            table.add(bucket.name, *cells, mark or last, style=noise_style(bucket))
     add_totals(table, ledger, scale)
     yield table
 

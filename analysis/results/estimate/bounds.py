@@ -1,4 +1,4 @@
-"""A lower and an upper bound on the time that the mitigations took, from one side alone."""
+"""The time that the mitigations took, from one side alone: a likely range within hard bounds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from kptiprof.analysis.ledger.ledger import prepare_accounts
 from kptiprof.analysis.ledger.levelling import gaps_in
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.results.comparison import require_usable
+from kptiprof.analysis.results.estimate.likely import Range, likely_cpu_ns
 from kptiprof.analysis.results.estimate.places import (
     UNBOUNDED,
     NoExcess,
@@ -31,11 +32,13 @@ from kptiprof.tracer.recording import gaps
 _MOST_SLACK = 0.2
 # Threads that keep no more CPUs busy than this take turns, so each one's time holds up the rest.
 _TAKING_TURNS = 1.1
+_ALONE = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bounds:
-    """Wall time per unit of work. `own_code_ns` is the part of `upper_ns` that samples can place.
+    """Wall time per unit of work. The likely range, from `lower_ns` to `upper_ns`, lies between
+    `floor_ns` and `ceiling_ns`. `own_code_ns` is the part of the ceiling that samples can place.
 
     The percentages are of the mitigated time, so they are the throughput that was lost.
     """
@@ -45,6 +48,8 @@ class Bounds:
     upper_ns: float
     lower_pct: float
     upper_pct: float
+    floor_ns: float
+    ceiling_ns: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +157,19 @@ def _in_wall_time(account: WorkloadAccount, cpu_ns: float) -> float:
     return min(cpu_ns * stretch, cpu_ns + _off_cpu_ns(account))
 
 
+def _stretch(account: WorkloadAccount) -> float:
+    """Threads that keep one CPU busy between them each wait for all the others."""
+    cpu_ns = account.bucket_ns(*frames.ON_CPU)
+    takes_turns = account.concurrency * cpu_ns / account.total_ns <= _TAKING_TURNS
+    waited_ns = account.peer_wait_ns if takes_turns else account.bucket_ns(frames.RUN_QUEUE)
+    return min(1 + waited_ns / cpu_ns, max(account.concurrency, 1.0))
+
+
+def _is_on_the_path(subject: Subject) -> bool:
+    """Whether saved CPU time is likely to be saved wall time. A lone thread waits for no other."""
+    return not subject.hides_cpu_time or all(each.concurrency < _ALONE for each in subject.accounts)
+
+
 class _Bounder:
     def __init__(self, subject: Subject, running: frozenset[str]) -> None:
         self._subject, self._running = subject, running
@@ -169,16 +187,28 @@ class _Bounder:
 
     def bounds(self, keys: frozenset[str]) -> Bounds:
         subject = self._subject
-        upper_ns = self._most_ns(lambda run: run.at_most(keys))
+        ceiling_ns = self._most_ns(lambda run: run.at_most(keys))
         hidden = subject.hides_cpu_time
-        lower_ns = 0.0 if hidden else min(self.cpu_lower_ns(keys), upper_ns)
+        floor_ns = 0.0 if hidden else min(self.cpu_lower_ns(keys), ceiling_ns)
+        likely = self._likely(keys).within(Range(floor_ns, ceiling_ns))
         return Bounds(
-            lower_ns=lower_ns,
-            own_code_ns=min(self._most_ns(lambda run: run.own_code(keys)), upper_ns),
-            upper_ns=upper_ns,
-            lower_pct=100 * lower_ns / subject.time_ns,
-            upper_pct=100 * upper_ns / subject.time_ns,
+            lower_ns=likely.low,
+            own_code_ns=min(self._most_ns(lambda run: run.own_code(keys)), ceiling_ns),
+            upper_ns=likely.high,
+            lower_pct=100 * likely.low / subject.time_ns,
+            upper_pct=100 * likely.high / subject.time_ns,
+            floor_ns=floor_ns,
+            ceiling_ns=ceiling_ns,
         )
+
+    def _likely(self, keys: frozenset[str]) -> Range:
+        """A thread's CPU time holds up those that queue behind it, and at worst all the others."""
+        lows, highs = [], []
+        for run in self._runs:
+            cost, account = likely_cpu_ns(run, keys, self._running), run.account
+            lows.append(cost.low * _stretch(account) * _is_on_the_path(self._subject))
+            highs.append(_in_wall_time(account, cost.high))
+        return Range(fmean(lows), fmean(highs)).times(self._subject.plain_factor)
 
 
 def estimate_cost(side: Side) -> Estimate:

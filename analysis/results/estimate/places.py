@@ -45,15 +45,18 @@ class NullSyscall:
 
     plain_ns: float
     probes_ns: float
+    refill_ns: float | None  # for each page that is touched after it
 
 
 def null_syscall(accounts: Iterable[WorkloadAccount]) -> NullSyscall | None:
     known = [each for each in map(calibration_of, accounts) if each]
     if not known:
         return None
+    refills = [each.refill_ns for each in known if each.refill_ns is not None]
     return NullSyscall(
         plain_ns=median(each.syscall_plain_ns for each in known),
         probes_ns=max(median(each.syscall_traced_ns - each.syscall_plain_ns for each in known), 0),
+        refill_ns=median(refills) if refills else None,
     )
 
 
@@ -133,29 +136,29 @@ class Places:
         direct_ns = self.own_code(keys)
         if keys & _KERNEL_CODE:
             direct_ns = max(direct_ns, cpu_ns - account.bucket_ns(frames.USER))
-        return min(direct_ns + sum(map(self._aftermath_ns, keys)), cpu_ns)
+        return min(direct_ns + sum(map(self.aftermath_ns, keys)), cpu_ns)
 
     def _crossing_ns(self) -> float:
         """A fault or a tick pays no more for mitigations than a whole null syscall takes."""
         counts, sampled = self.account.counts, self.account.bucket_ns(frames.ENTRY_EXIT)
         if self.null is None:
             return sampled + self.account.bucket_ns(frames.FAULTS)
-        others = self._all_crossings() - counts["syscalls"]
+        others = self.all_crossings() - counts["syscalls"]
         return max(sampled, counts["syscalls"] * self.null.plain_ns) + others * self.null.plain_ns
 
-    def _all_crossings(self) -> float:
+    def all_crossings(self) -> float:
         return crossings(self.account.counts) + TICKS_PER_NS * self.account.counts["cpu_ns"]
 
-    def _aftermath_ns(self, key: str) -> float:
+    def aftermath_ns(self, key: str) -> float:
         switched = switches(self.account.counts)
         if key == "pti":
             # With PCID a crossing keeps the TLB, but a switch now loses the kernel's entries.
-            return FULL_TLB_REFILL_NS * (switched if self.host.pcid else self._all_crossings())
+            return FULL_TLB_REFILL_NS * (switched if self.host.pcid else self.all_crossings())
         if key in ("rsb-fill", "link-stack-flush"):
             return _RETURN_STACK_NS * switched
         if key in _AFTER_SWITCH:
             return FULL_RETRAINING_NS * switched
         if key in _AFTER_CROSSING:
-            return FULL_RETRAINING_NS * self._all_crossings()
+            return FULL_RETRAINING_NS * self.all_crossings()
         slows_all = lands_in(key, "diffuse") and key not in _KERNEL_CODE
         return self.account.bucket_ns(*frames.ON_CPU) if slows_all else 0.0

@@ -156,10 +156,10 @@ def predict(bounds: Estimate, sweep: SweepResult) -> Prediction:
     ]
     not_covered = sorted(subject.host.active - set(state.mechanisms))
     shares_crossing = any(lands_in(key, frames.ENTRY_EXIT) for key in not_covered)
-    least_ns = 0.0 if shares_crossing else bounds.total.lower_ns
+    least_ns = 0.0 if shares_crossing else bounds.total.floor_ns
 
     def within_bounds(ns: float) -> float:
-        return min(max(ns, least_ns), bounds.total.upper_ns)
+        return min(max(ns, least_ns), bounds.total.ceiling_ns)
 
     ends = [within_bounds(end) for _, ci in results for end in ci or ()]
     extra_ns, to_pct = within_bounds(results[0][0]), 100 / subject.time_ns

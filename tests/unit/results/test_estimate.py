@@ -48,7 +48,7 @@ def test_without_mitigations_both_bounds_are_zero():
 
 def test_another_cause_of_slow_syscalls_lowers_the_bound():
     estimate = estimate_of(edited("on", {"/proc/cmdline": "nohz_full=1"}))
-    assert 0 < estimate.total.lower_ns <= FASTEST_KPTI_NS * 1.01
+    assert 0 < estimate.total.floor_ns <= FASTEST_KPTI_NS * 1.01
     assert any("nohz_full" in note for note in estimate_notes(estimate, None))
 
 
@@ -116,7 +116,7 @@ def test_ibrs_in_user_space_can_slow_user_code():
         samples = recording.tables["samples"]
         column = samples.column_names.index("place")
         recording.tables["samples"] = samples.set_column(column, "place", [["user"] * len(samples)])
-        return max(each.upper_ns for each in estimate_of(recording).mechanisms)
+        return max(each.ceiling_ns for each in estimate_of(recording).mechanisms)
 
     assert upper_ns("IBRS (kernel and user space)") > upper_ns("IBRS (kernel)")
 
@@ -130,4 +130,4 @@ def test_syscalls_that_hold_nobody_up_give_no_lower_bound(computing_ns, has_lowe
     reading = simulation.Thread(waits={futex: 1000})
     estimate = estimate_cost(simulation.simulate(computing, reading, host=simulation.PTI))
     assert estimate.cpu_lower_ns > 0
-    assert (estimate.total.lower_ns > 0) == has_lower_bound
+    assert (estimate.total.floor_ns > 0) == has_lower_bound

@@ -6,7 +6,8 @@ from kptiprof.analysis.render.prose.caveats import comparison_notes
 from kptiprof.analysis.render.prose.verdict import headline, verdict_text
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.sides import load_side
-from tests.simulation import ENTRY, PTI, READ_LOOP, Thread, plus, simulate
+from kptiprof.tracer.recording.manifest import Turns
+from tests.simulation import ENTRY, FLAWS, PTI, READ_LOOP, Thread, plus, simulate
 from tests.support import shared
 
 FILTER = f"read:{ENTRY};__secure_computing;__seccomp_filter"
@@ -68,3 +69,88 @@ def test_sampling_in_step_with_a_loop_gives_a_warning_and_no_false_path():
     assert [finding.bucket for finding in result.verdict.findings] == ["thunks"]
     assert any("does not close" in note for note in comparison_notes(result))
     assert "sweep" not in verdict_text(result.verdict)
+
+
+LOCK = "futex:do_futex;futex_wait"
+
+
+def with_helper(lock_ns, helper_cpu=0, helper_sleep=0, **settings):
+    """The reader waits for a helper that is too idle to count as working."""
+    helper = Thread(
+        cpu={"user:poll_queue@bench": 20, "user:compress@bench": helper_cpu},
+        waits={"nanosleep:hrtimer_nanosleep;do_nanosleep": helper_sleep, LOCK: 400},
+        name="helper",
+        reads=0,
+    )
+    return simulate(Thread(waits={LOCK: lock_ns}, waker=2), helper, **settings)
+
+
+@pytest.mark.parametrize(
+    ("growth", "bucket", "function"),
+    [({"helper_cpu": 80}, "user", "compress"), ({"helper_sleep": 80}, "wait", "do_nanosleep")],
+)
+def test_a_wait_is_followed_to_what_the_helper_was_doing(growth, bucket, function):
+    verdict = compare(with_helper(20), with_helper(100, seed=1, **growth)).verdict
+    cause, echo = verdict.findings
+    assert (cause.bucket, cause.frames[0], cause.frames[-1]) == (bucket, "helper", function)
+    assert cause.extra == pytest.approx(80, rel=0.2)
+    assert (echo.frames[-1], echo.is_echo) == ("futex_wait", True)
+    assert f"{function} by the thread helper" in verdict_text(verdict)
+
+
+def test_a_helper_that_merely_idles_longer_is_not_the_cause():
+    base, new = with_helper(20, helper_sleep=400), with_helper(100, helper_sleep=400, seed=1)
+    assert [each.frames[0] for each in compare(base, new).verdict.findings] == ["bench"]
+
+
+def controlled(side, control_ps):
+    for at, run in enumerate(side.recordings[0].manifest.runs):
+        run.cpu_s, run.control_ps = run.wall_s, [control_ps * (1 + at % 3 / 1000)]
+    return side
+
+
+def evenly_slower(control_ps):
+    slower = Thread(cpu={where: ns * 1.1 for where, ns in READ_LOOP.items()})
+    sides = simulate(), simulate(slower, host=PTI, seed=1)
+    return compare(controlled(sides[0], 1000), controlled(sides[1], control_ps)).verdict
+
+
+def test_an_even_slowdown_is_named_where_the_control_held_still():
+    verdict = evenly_slower(1000)
+    assert (verdict.mitigations, verdict.only_likely) == (["pti"], True)
+    assert "held still" in verdict_text(verdict)
+
+
+def test_a_slowdown_that_the_control_shares_is_no_change_yet():
+    verdict = evenly_slower(1100)
+    assert (verdict.throughput, verdict.mitigations) == ("unknown", [])
+    assert headline(verdict).startswith("The machine's own speed changed")
+
+
+def test_runs_that_took_turns_show_a_loss_far_smaller_than_their_drift():
+    ssbd = {FLAWS + "spec_store_bypass": "Mitigation: Speculative Store Bypass disabled"}
+    slower = Thread(cpu={where: ns * 1.02 for where, ns in READ_LOOP.items()})
+
+    def verdict_of(by_turns):
+        # One seed gives both sides the same drift.
+        sides = [
+            simulate(thread, noise=0.1, host=host, kinds=(False,))
+            for thread, host in ((Thread(), None), (slower, ssbd))
+        ]
+        for run in (run for side in sides for run in side.recordings[0].manifest.runs):
+            run.turns = Turns(run.pair, run.wall_s) if by_turns else None
+        return compare(*sides).verdict
+
+    assert verdict_of(False).throughput == "unknown"
+    assert verdict_of(True).mitigations == ["ssbd"]
+    assert verdict_of(True).figures[0].loss_ci_pct == pytest.approx((1.96, 1.96), abs=0.4)
+
+
+def test_three_runs_are_enough_for_a_path_that_many_functions_vouch_for():
+    many = {f"read:{ENTRY};ksys_read;step_{n}": 40 for n in range(25)}
+    base, new = Thread(cpu=many), Thread(cpu=many | {FILTER: 25})
+    found = 0
+    for seed in range(10):
+        sides = simulate(base, pairs=3, seed=seed), simulate(new, pairs=3, seed=seed + 10)
+        found += [f.frames[-1] for f in compare(*sides).verdict.findings] == ["__seccomp_filter"]
+    assert found >= 9

@@ -237,5 +237,5 @@ def test_other_tracing_settings_are_noted():
 def test_a_large_change_within_noise_does_not_clear_the_mitigation():
     noisy = {"pairs": 2, "noise": 0.2}
     text = verdict_text(verdict(simulate(SLOW_EXIT, host=PTI, seed=1, **noisy), simulate(**noisy)))
-    assert "vary too much to show" in text
-    assert "from KPTI" not in text
+    assert "The throughput does not show that yet" in text
+    assert "No measurable difference" not in text
