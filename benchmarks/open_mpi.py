@@ -9,3 +9,10 @@ ONE_RANK = {
     "OMPI_MCA_osc": "sm",
     "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
 }
+# Under mpirun, as root, with more ranks than CPUs.
+SEVERAL_RANKS = ONE_RANK | {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}

@@ -11,7 +11,7 @@ import click
 from kptiprof.analysis.ledger.selection import NodeChoice
 from kptiprof.analysis.render.flame import Profile, filters
 from kptiprof.analysis.render.flame.formats import FORMATS, format_of
-from kptiprof.analysis.render.flame.sources import TIMES, paired_profiles, single_profile
+from kptiprof.analysis.render.flame.sources import TIMES, Reach, paired_profiles, single_profile
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.cli.output import force_option, tell
@@ -65,6 +65,8 @@ class _NodesAsGiven(NodeChoice):
     metavar="ROLE",
     help="Only this role: client, mds, oss, lnet (routers) or server.",
 )
+@click.option("--joined", is_flag=True, help="Go on from the client's waits into the servers.")
+@click.option("--rpc", metavar="NAME", help="The servers' handlers of one kind, such as ost_write.")
 @click.option("--syscall", "syscalls", multiple=True, metavar="GLOB", help="Only these syscalls.")
 @click.option("--frame", "frames", multiple=True, metavar="GLOB", help="Only stacks with these.")
 @click.option("--inverted", is_flag=True, help="Start from where the time is spent, not the roots.")
@@ -79,6 +81,8 @@ def command(
     phase: str,
     nodes: tuple[str, ...],
     roles: tuple[str, ...],
+    joined: bool,
+    rpc: str | None,
     syscalls: tuple[str, ...],
     frames: tuple[str, ...],
     inverted: bool,
@@ -93,6 +97,7 @@ def command(
     Examples:
       kptiprof flamegraph before.kprof after.kprof -o change.svg
       kptiprof flamegraph after.kprof --syscall write --inverted -o write.svg
+      kptiprof flamegraph before.kprof after.kprof --joined -o cluster.svg
       kptiprof flamegraph before.kprof after.kprof -o change.pb.gz
     """
     if not kind and (output or "").lower().endswith(_PICTURES):
@@ -100,6 +105,12 @@ def command(
             f"A flame graph cannot be written as {output}. Give -o a name that ends in .svg, which "
             "a browser opens and prints; `kptiprof diff --html` makes a page."
         )
+    if joined and (rpc or nodes or roles or time != "all"):
+        raise click.UsageError(
+            "--joined draws all the time: leave out --rpc, --node, --role and --time."
+        )
+    if rpc and time == "helpers":
+        raise click.UsageError("With --rpc, --time is all, cpu or wait.")
     form = FORMATS[kind or format_of(output or "")]
     inputs = [path for path in (file, new) if path]
     sides = load_sides(inputs, redact)
@@ -117,9 +128,11 @@ def command(
         side.keep_every_stack()
     choice = _NodesAsGiven(_node_globs(nodes, sides), roles, given=nodes)
     if new:
-        profiles = list(paired_profiles(sides[0], sides[1], time, phase, choice))
+        profiles = list(
+            paired_profiles(sides[0], sides[1], time, phase, choice, Reach(joined, rpc))
+        )
     else:
-        profiles = [single_profile(sides[0], time, phase, choice)]
+        profiles = [single_profile(sides[0], time, phase, choice, Reach(joined, rpc))]
     profiles = _filtered(profiles, syscalls, frames)
     if inverted:
         profiles = [filters.inverted(each) for each in profiles]

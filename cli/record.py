@@ -189,7 +189,9 @@ def _absences(outcome: Outcome) -> dict[str, list[str]]:
     first: dict[int, str] = {}
     for number, run in enumerate(outcome.runs, 1):
         for absence in run.absent:
-            first.setdefault(absence.node, f"missing from run {number} on: {absence.reason}")
+            is_back = all(each.node != absence.node for each in outcome.runs[-1].absent)
+            when = f"run {number}, which was made again" if is_back else f"run {number} on"
+            first.setdefault(absence.node, f"missing from {when}: {absence.reason}")
     names = defaultdict(list)
     for node, reason in first.items():
         names[reason].append(outcome.nodes[node].name)

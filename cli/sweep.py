@@ -20,10 +20,12 @@ from kptiprof.analysis.results.sweep.checks import RoundInspector, promised
 from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.analysis.state import Status, interpret
 from kptiprof.analysis.text import printable
+from kptiprof.cli.cluster_options import ClusterOptions, cluster_options, named_roles
 from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import tell
 from kptiprof.cli.redaction import make_redactor, redact_option
+from kptiprof.cli.switching import SwitchOptions, switch_options
 from kptiprof.cli.until import precision_of, report_precision, until_options
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
 from kptiprof.tracer.backends.choice import check_tracing
@@ -33,6 +35,7 @@ from kptiprof.tracer.guests.qemu import choose_accelerator
 from kptiprof.tracer.recording.sweep_folder import Mode, State, Sweep
 from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.sweep import states as presets
+from kptiprof.tracer.sweep.cluster import ClusterSwitcher
 from kptiprof.tracer.sweep.folder import open_sweep
 from kptiprof.tracer.sweep.guest import EMULATED_FREQUENCY_HZ
 from kptiprof.tracer.sweep.machine import booted_parameters, loaded_microcode
@@ -52,7 +55,7 @@ from kptiprof.tracer.system.workload import TASK_MITIGATIONS, resolve_command
 EXIT_INEFFECTIVE = 3
 EXIT_NEEDS_REBOOT = os.EX_TEMPFAIL
 # Rounds, and pairs of runs in each. A boot is dear, so it is given more runs.
-_DEFAULT_SIZE = {"task": (8, 1), "guest": (4, 2), "machine": (3, 3)}
+_DEFAULT_SIZE = {"task": (8, 1), "guest": (4, 2), "machine": (3, 3), "cluster": (3, 3)}
 _COUNT = click.IntRange(min=1)
 
 
@@ -82,7 +85,7 @@ _COUNT = click.IntRange(min=1)
     "--warm-up",
     type=click.IntRange(min=0),
     metavar="N",
-    help="Unrecorded runs at the start and after each boot. [default: 0; guests 1]",
+    help="Unrecorded runs at the start and after each boot. [default: 0; guests, clusters 1]",
 )
 @click.option(
     "--alternate/--no-alternate",
@@ -112,11 +115,8 @@ _COUNT = click.IntRange(min=1)
     help="Add a blank disk: /dev/vda and on.",
 )
 @click.option("--vm-timeout", type=_COUNT, metavar="SECONDS", help="For a boot. [default: 3600]")
-@click.option(
-    "--reboot-command",
-    metavar="CMD",
-    help="A shell command that applies $KPTIPROF_REMOVE and $KPTIPROF_ADD, and reboots.",
-)
+@cluster_options
+@switch_options
 @click.option("--show", type=Path, metavar="DIR", help="Show this sweep, and run nothing.")
 @until_options
 @redact_option
@@ -130,7 +130,8 @@ def command(
     repeat: int | None,
     warm_up: int | None,
     alternate: bool | None,
-    reboot_command: str | None,
+    cluster: ClusterOptions,
+    switching: SwitchOptions,
     show: Path | None,
     until: float | None,
     time_limit: float | None,
@@ -149,6 +150,7 @@ def command(
       kptiprof sweep -- ior -w -r -t 4k                    per task: SSBD and IBPB
       kptiprof sweep --vm 6.1 -- kptiprof-workload stat    in guests
       kptiprof sweep --states off,pti,default -- mdtest    here, by reboots
+      kptiprof sweep --states off,retpoline --mds mds1 --switch mds -- mdtest
     """
     exports.check()
     if show:
@@ -159,12 +161,18 @@ def command(
 
     plan = workload.plan(repeat=repeat, mitigate=(), label="")
     guest, precision = _guest(**vm_options), precision_of(until, time_limit)
-    mode, wanted = _choose_states(states, custom, guest, reboot_command)
+    if any(named_roles(vars(cluster)).values()) or switching.switch:
+        if guest:
+            raise click.UsageError("Give --vm or a cluster's nodes, not both.")
+        plan = cluster.added_to(plan, workload)
+    switched, reboot_command = switching.nodes_in(plan.cluster), switching.reboot_command
+    mode, wanted = _choose_states(states, custom, guest, reboot_command, switched)
     usual_rounds, usual_repeat = _DEFAULT_SIZE[mode]
     plan = _checked(replace(plan, repeat=repeat or usual_repeat), guest, wanted)
     alternate = _alternates(alternate, mode, plan)
     name = re.sub(r"[^\w.]+", "-", Path(plan.command[0]).name)[:60]
     folder = output or Path(f"sweep-{name}")
+    here = read_snapshot()
     described = Sweep(
         mode=mode,
         command=[printable(word) for word in plan.command],
@@ -172,10 +180,12 @@ def command(
         rounds=rounds or usual_rounds,
         seed=random.getrandbits(31),
         settings=_settings(plan, guest) | {"--alternate": "yes" * alternate},
-        original_parameters=booted_parameters() if mode == "machine" else [],
-        original_microcode=next(iter(loaded_microcode()), None) if wanted[0].microcode else None,
+        original_parameters=booted_parameters(here) if mode == "machine" else [],
+        original_microcode=next(iter(loaded_microcode(here)), None)
+        if wanted[0].microcode and mode == "machine"
+        else None,
     )
-    warm_ups = int(mode == "guest") if warm_up is None else warm_up
+    warm_ups = int(mode in ("guest", "cluster")) if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
         inspector, switcher = RoundInspector(folder, precision), StateSwitcher(plan, warm_ups)
         if alternate:
@@ -186,6 +196,13 @@ def command(
             switcher = RebootSwitcher(
                 plan, warm_ups, sweep, folder, reboot_command, inspector.boots_of, tell
             )
+        elif switched:
+            switcher = ClusterSwitcher(
+                plan, warm_ups, sweep, folder, switching.site, inspector.boots_of, tell
+            )
+        if switching.restore:
+            switcher.restore(may_reboot=True)
+            return EXIT_NEEDS_REBOOT if sweep.rebooting else 0
         try:
             with signals_as_errors():
                 if not Rounds(sweep, folder, plan, switcher, inspector, tell).run():
@@ -237,19 +254,25 @@ def _kernel(name: str) -> Path:
 
 
 def _choose_states(
-    names: str, custom: tuple[str, ...], guest: Guest | None, reboot_command: str | None
+    names: str,
+    custom: tuple[str, ...],
+    guest: Guest | None,
+    reboot_command: str | None,
+    switched: tuple[str, ...],
 ) -> tuple[Mode, list[State]]:
     if guest and reboot_command:
         raise click.UsageError("Give --vm or --reboot-command, not both.")
     if not names and not custom:
-        if reboot_command:
+        if reboot_command or switched:
             raise click.UsageError(
-                "Name the states to reboot this machine into, such as --states off,pti,default."
+                "Name the states to reboot into, such as --states off,pti,default."
             )
         names = ",".join(presets.BOOT_STATES if guest else _usual_task_states())
     definitions = presets.read_definitions(names, custom)
     mode: Mode = "guest" if guest else "machine" if presets.needs_boot(definitions) else "task"
+    mode = "cluster" if switched else mode
     states = [presets.make_state(each, boots=mode != "task") for each in definitions]
+    states = [msgspec.structs.replace(each, nodes=switched) for each in states]
     if len({state.microcode is None for state in states}) > 1:
         raise click.UsageError("If one state names a microcode revision, every state must.")
     for at, state in enumerate(states):
@@ -281,7 +304,12 @@ def _usual_task_states() -> list[str]:
 def _require_possible(state: State, mode: Mode) -> None:
     if state.kernel and mode != "guest":
         raise click.UsageError(f"{state.name}: kernel:FILE needs --vm.")
-    if state.microcode and mode != "machine":
+    if state.mitigate and mode == "cluster":
+        raise click.UsageError(
+            f"{state.name}: a task asks for that, and a server has none. Give boot parameters: "
+            "--state 'ssbd=off spec_store_bypass_disable=on'."
+        )
+    if state.microcode and mode == "guest":
         raise click.UsageError(f"{state.name}: a guest cannot load microcode. Leave out --vm.")
     if mode == "machine" and state.exclusive and os.uname().machine != "x86_64":
         raise KptiprofError(
@@ -300,7 +328,8 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
     """Fails now for what would fail after a boot."""
     if guest is None:
         resolve_command(plan.command)
-        check_tracing(plan.trace)
+        if not plan.cluster.roles:  # each recording checks a cluster's nodes
+            check_tracing(plan.trace)
         return plan
     if guest.setup is None:  # a set-up script may install or mount the program
         resolve_command(plan.command)
@@ -340,6 +369,8 @@ def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
         "number of function probes": len(probing.functions),
         "--kernel-threads": probing.kernel_threads,
     }
+    if nodes := plan.cluster.roles:
+        settings["set of nodes"] = " ".join(f"{n}:{'+'.join(nodes[n])}" for n in sorted(nodes))
     if guest:
         settings |= {
             "--vm": guest.kernel,

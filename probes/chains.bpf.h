@@ -24,8 +24,8 @@ struct chain {
     } sending;
     struct {
         __u64 start_ns, queue_ns, xid;
-        __u32 service;
-        __u16 depth, is_timed;
+        struct usage earlier;
+        __u16 service, log2_bytes, depth, is_timed;
     } serving;
     __u64 claimed_blocked_ns; /* so that overlapping RPCs do not both claim one wait */
     struct frame frames[MAX_DEPTH];

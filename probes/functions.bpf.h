@@ -143,7 +143,7 @@ static __always_inline void leave(const struct hit *hit, __u16 function, __u64 s
     /* The handler has returned; NFS replies only after that. */
     if (chain->key.origin.protocol == PROTOCOL_LUSTRE && chain->depth == chain->serving.depth &&
         chain->serving.is_timed)
-        forget_served_rpc(chain);
+        forget_served_rpc(hit);
 }
 
 SEC("kprobe")

@@ -99,7 +99,13 @@ struct function_totals {
 struct rpc_key {
     struct origin origin;
     __u32 service; /* Lustre's portal, or the version of NFS */
-    __u32 is_server;
+    __u16 is_server;
+    __u16 log2_bytes; /* of a Lustre server's bulk transfer, rounded up; 0: none */
+};
+
+/* What a thread has used so far, or a handler has used for its RPC. */
+struct usage {
+    __u64 cpu_ns, runnable_ns, switches, kprobe_hits, fentry_hits;
 };
 
 /* On a client `total_ns` is the round trip; on a server, from the handler's start to its reply. */
@@ -110,6 +116,7 @@ struct rpc_totals {
     __u64 waited_ns; /* the sender was blocked, and then read the reply itself */
     __u64 queued;    /* how many of them were seen to arrive */
     __u64 queue_ns;
+    struct usage handling;
     __u32 latency[LATENCY_BINS];
 };
 

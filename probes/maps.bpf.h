@@ -13,6 +13,7 @@ struct cpu {
     __u64 task; /* the running one */
     __u32 slot; /* 0: it is not followed */
     __u32 random;
+    __u32 interrupts_slot;
 };
 
 #define MAP(name, kind, key_type, value_type, entries)                                             \
@@ -129,6 +130,11 @@ static __always_inline __u16 entering_call(struct thread *thread)
         return NO_CALL;
     return call_index(number, settings.is_light ? CURRENT(COMPAT_FIELD) & COMPAT_BIT
                                                 : thread->call >= CALLS_PER_ABI);
+}
+
+static __always_inline __u16 call_or_rpc(struct thread *thread)
+{
+    return thread->served_rpc ?: entering_call(thread);
 }
 
 /* Returns the entry for `key`, made from `zero` if it is new, or NULL when the map is full. */

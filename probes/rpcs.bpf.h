@@ -14,6 +14,12 @@
 #define LUSTRE_BODY_MATCH_BITS 120
 #define LUSTRE_BODY_JOB 152
 #define LUSTRE_PORTALS 64
+#define OST_READ 3
+#define OST_WRITE 4
+/* Their fourth buffer lists the extents. A few stand for them all. */
+#define EXTENT_BYTES 16
+#define EXTENT_LENGTH 8
+#define EXTENTS_READ 4
 #define IS_BULK_PORTAL(portal) ((portal) == 8 || (portal) == 14 || (portal) == 33)
 #define NFS_PROGRAM 100003
 /* Client and server choose by the xid, so they choose the same RPCs. */
@@ -40,6 +46,30 @@ MAP_PAIR(rpc_samples, struct rpc_sample, __u8);
         value;                                                                                     \
     })
 
+static __always_inline void read_usage(const struct thread *running, struct usage *usage)
+{
+    const __u64 *counters = running->counters;
+
+    usage->cpu_ns = counters[CPU_NS] + bpf_ktime_get_ns() - running->since_ns;
+    usage->runnable_ns = counters[RUNNABLE_NS];
+    usage->switches = counters[VOLUNTARY_SWITCHES] + counters[INVOLUNTARY_SWITCHES];
+    usage->kprobe_hits = counters[KPROBE_HITS];
+    usage->fentry_hits = counters[FENTRY_HITS];
+}
+
+static __always_inline void add_handling(const struct hit *hit, struct usage *total)
+{
+    const __u64 *before = (__u64 *)&hit->chain->serving.earlier;
+    struct usage now;
+
+    if (!hit->thread)
+        return;
+    read_usage(hit->thread, &now);
+#pragma unroll
+    for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++)
+        __sync_fetch_and_add((__u64 *)total + i, ((__u64 *)&now)[i] - before[i]);
+}
+
 static __always_inline void add_rpc(const struct hit *hit, const struct rpc_sample *rpc,
                                     __u64 waited_ns)
 {
@@ -57,6 +87,8 @@ static __always_inline void add_rpc(const struct hit *hit, const struct rpc_samp
         __sync_fetch_and_add(&totals->client_ns, rpc->client_ns);
         if (waited_ns)
             __sync_fetch_and_add(&totals->waited_ns, waited_ns);
+    } else {
+        add_handling(hit, &totals->handling);
     }
     if (rpc->queue_ns) {
         __sync_fetch_and_add(&totals->queued, 1);
@@ -103,20 +135,39 @@ static __always_inline void note_reply_read(const struct hit *hit, __u64 request
     bpf_map_delete_elem(&in_flight, &request);
 }
 
-static __always_inline void forget_served_rpc(struct chain *chain)
+static __always_inline void mark_samples(const struct hit *hit, __u32 version, __u32 opcode)
 {
-    chain->key.origin.protocol = PROTOCOL_NONE;
-    chain->key.origin.opcode = 0;
-    __builtin_memset(chain->key.origin.job, 0, JOB_BYTES);
-    chain->serving.start_ns = 0;
+    if (hit->thread && opcode < SERVED_OPCODE_MASK)
+        hit->thread->served_rpc = SERVED_RPC | version << SERVED_VERSION_SHIFT | opcode;
 }
 
-static __always_inline void note_handling(struct chain *chain)
+static __always_inline void end_handling(const struct hit *hit)
 {
-    forget_served_rpc(chain);
+    hit->chain->serving.start_ns = 0;
+    if (hit->thread)
+        hit->thread->served_rpc = 0;
+}
+
+static __always_inline void forget_served_rpc(const struct hit *hit)
+{
+    struct origin *origin = &hit->chain->key.origin;
+
+    origin->protocol = PROTOCOL_NONE;
+    origin->opcode = 0;
+    __builtin_memset(origin->job, 0, JOB_BYTES);
+    end_handling(hit);
+}
+
+static __always_inline void note_handling(const struct hit *hit)
+{
+    struct chain *chain = hit->chain;
+
+    forget_served_rpc(hit);
     chain->serving.start_ns = bpf_ktime_get_ns();
-    chain->serving.queue_ns = chain->serving.xid = 0;
+    chain->serving.queue_ns = chain->serving.xid = chain->serving.log2_bytes = 0;
     chain->serving.depth = chain->depth;
+    if (hit->thread)
+        read_usage(hit->thread, &chain->serving.earlier);
 }
 
 static __always_inline void note_reply_sent(const struct hit *hit, struct rpc_sample *rpc)
@@ -130,7 +181,8 @@ static __always_inline void note_reply_sent(const struct hit *hit, struct rpc_sa
     rpc->key.is_server = true;
     rpc->total_ns = bpf_ktime_get_ns() - chain->serving.start_ns;
     rpc->queue_ns = chain->serving.queue_ns;
-    chain->serving.start_ns = 0;
+    rpc->key.log2_bytes = chain->serving.log2_bytes;
+    end_handling(hit);
     add_rpc(hit, rpc, 0);
 }
 
@@ -153,6 +205,37 @@ static __always_inline __u64 read_lustre_message(__u64 message, struct origin *o
     if (header.body_bytes >= LUSTRE_BODY_JOB + JOB_BYTES)
         bpf_probe_read_kernel_str(origin->job, JOB_BYTES, (void *)(body + LUSTRE_BODY_JOB));
     return READ(__u64, body + LUSTRE_BODY_MATCH_BITS);
+}
+
+static __always_inline __u16 log2_bulk_bytes(__u64 message)
+{
+    __u32 buffers = READ(__u32, message), lengths[4] = {}, extents, read = 0;
+    __u64 at = message + ((LUSTRE_HEADER_BYTES + 4 * buffers + 7) & ~7), bytes = 0;
+
+    bpf_probe_read_kernel(lengths, sizeof(lengths), (void *)(message + LUSTRE_HEADER_BYTES));
+    extents = buffers > 3 ? lengths[3] / EXTENT_BYTES : 0;
+    at += ((lengths[0] + 7) & ~7) + ((lengths[1] + 7) & ~7) + ((lengths[2] + 7) & ~7);
+#pragma unroll
+    for (__u32 i = 0; i < EXTENTS_READ; i++) {
+        if (i < extents) {
+            bytes += READ(__u32, at + i * EXTENT_BYTES + EXTENT_LENGTH);
+            read++;
+        }
+    }
+    return bytes > 1 ? latency_bin(bytes * extents / read - 1) + 1 : 0;
+}
+
+static __always_inline void note_lustre_message(const struct hit *hit, __u64 message)
+{
+    struct chain *chain = hit->chain;
+    struct origin *origin = &chain->key.origin;
+
+    chain->serving.xid = read_lustre_message(message, origin);
+    if (!origin->protocol)
+        return;
+    mark_samples(hit, 0, origin->opcode);
+    if (origin->opcode == OST_READ || origin->opcode == OST_WRITE)
+        chain->serving.log2_bytes = log2_bulk_bytes(message);
 }
 
 /* LNetPut(self, md, ack, target, portal, match_bits, ...) carries both requests and replies. */
@@ -187,11 +270,12 @@ static __always_inline void note_lustre_put(const struct hit *hit, const __u64 *
     }
 }
 
-static __always_inline void note_lustre_handling(struct chain *chain, __u64 request)
+static __always_inline void note_lustre_handling(const struct hit *hit, __u64 request)
 {
+    struct chain *chain = hit->chain;
     __u64 *arrival_ns = bpf_map_lookup_elem(&arrivals, &request);
 
-    note_handling(chain);
+    note_handling(hit);
     chain->sending.request = chain->sending.message = 0;
     if (!arrival_ns) /* the last request in a buffer is not allocated */
         return;
@@ -215,13 +299,16 @@ static __always_inline void note_nfs_send(const struct hit *hit, const __u32 *at
     note_sent(hit, task, &rpc);
 }
 
-static __always_inline void note_nfs_handling(struct chain *chain, const __u32 *at, __u64 request)
+static __always_inline void note_nfs_handling(const struct hit *hit, const __u32 *at, __u64 request)
 {
-    note_handling(chain);
+    struct chain *chain = hit->chain;
+
+    note_handling(hit);
     chain->key.origin.protocol = PROTOCOL_NFS;
     chain->key.origin.opcode = READ(__u32, request + at[SERVED_PROCEDURE]);
     chain->serving.service = READ(__u32, request + at[SERVED_VERSION]);
     chain->serving.xid = READ(__u32, request + at[SERVED_XID]);
+    mark_samples(hit, chain->serving.service & 7, chain->key.origin.opcode);
 }
 
 static __always_inline void run_hook(const struct hit *hit, enum hook hook, const __u64 *arguments)
@@ -239,18 +326,18 @@ static __always_inline void run_hook(const struct hit *hit, enum hook hook, cons
     } else if (hook == HOOK_LUSTRE_PUT) {
         note_lustre_put(hit, arguments);
     } else if (hook == HOOK_LUSTRE_HANDLE) {
-        note_lustre_handling(chain, arguments[0]);
+        note_lustre_handling(hit, arguments[0]);
     } else if (hook == HOOK_LUSTRE_HANDLED_MESSAGE && chain->serving.start_ns) {
-        chain->serving.xid = read_lustre_message(arguments[0], &chain->key.origin);
+        note_lustre_message(hit, arguments[0]);
     } else if (hook == HOOK_NFS_SEND && state) {
         note_nfs_send(hit, state->nfs_offsets, arguments[0]);
     } else if (hook == HOOK_NFS_HANDLE && state) {
-        note_nfs_handling(chain, state->nfs_offsets, arguments[0]);
+        note_nfs_handling(hit, state->nfs_offsets, arguments[0]);
     } else if (hook == HOOK_NFS_REPLY) {
         struct rpc_sample rpc = {.xid = chain->serving.xid, .key.service = chain->serving.service};
 
         note_reply_sent(hit, &rpc);
-        forget_served_rpc(chain);
+        forget_served_rpc(hit);
     } else if (hook == HOOK_REPLY_READ) {
         note_reply_read(hit, arguments[0]);
     }

@@ -70,6 +70,32 @@ static __always_inline void guess_caller(void *context, struct stack *stack)
 #endif
 }
 
+/* A server does much of its networking in interrupts that find the CPU idle. Each CPU has a
+ * stand-in thread for them, whose time only the samples can tell. */
+static __always_inline __u32 idle_interrupt_slot(void *context, struct cpu *cpu)
+{
+    struct task_struct *task = (void *)current_task();
+    struct thread *thread;
+
+    if (!settings.adopt_everything || bpf_get_current_pid_tgid() ||
+        ((__u64 *)context)[STACK_REGISTER] - (__u64)BPF_CORE_READ(task, stack) < TASK_STACK_BYTES)
+        return 0;
+    if (!cpu->interrupts_slot && bpf_map_pop_elem(&free_slots, &cpu->interrupts_slot))
+        return 0;
+    thread = thread_in(cpu->interrupts_slot);
+    if (!thread)
+        return 0;
+    if (thread->state == STATE_UNUSED) {
+        __builtin_memcpy(thread->name, "[interrupts]", sizeof("[interrupts]"));
+        thread->start_ns = thread->since_ns = bpf_ktime_get_ns();
+        thread->kind = THREAD_KERNEL;
+        barrier();
+        thread->state = STATE_BLOCKED;
+    }
+    thread->counters[CPU_NS] += settings.sample_period_ns;
+    return cpu->interrupts_slot;
+}
+
 SEC("perf_event")
 int on_sample(void *context)
 {
@@ -85,10 +111,11 @@ int on_sample(void *context)
         return 0;
     /* An NMI can arrive in mid-switch, when the slot is rightly ahead of the current task. */
     thread = settings.samples_by_nmi ? thread_in(cpu->slot) : running_thread(cpu);
+    key.slot = thread ? cpu->slot : idle_interrupt_slot(context, cpu);
+    thread = thread ?: thread_in(key.slot);
     if (!thread)
         return 0;
     generation = current_generation();
-    key.slot = cpu->slot;
     if (thread->kind != THREAD_KERNEL)
         bpf_get_stack(context, &key.user_address, sizeof(key.user_address), BPF_F_USER_STACK);
     totals->samples += 1;
@@ -98,7 +125,7 @@ int on_sample(void *context)
         if (stack && stack->depth <= 2)
             guess_caller(context, stack);
         key.place = PLACE_KERNEL;
-        key.call = entering_call(thread);
+        key.call = call_or_rpc(thread);
         key.stack = store_stack(OF_PAIR(sampled_stacks, generation), stack, thread);
         totals->unwinding_ns += bpf_ktime_get_ns() - start_ns;
     } else {

@@ -24,7 +24,7 @@ static __always_inline void begin_wait(void *context, struct cpu *cpu, struct th
     thread->wait_thinned = thread->kind == THREAD_KERNEL
                                ? !thread->in_probed_call
                                : thread->block_interval_ns < FREQUENT_BLOCK_NS;
-    thread->wait_call = entering_call(thread);
+    thread->wait_call = call_or_rpc(thread);
     thread->wait_stack = thread->waker = 0;
     if (!thread->wait_thinned ||
         (thread->kind == THREAD_KERNEL ? chosen_by_thinning(cpu, THINNING)

@@ -13,6 +13,10 @@
 #define CALLS_PER_ABI 512
 #define MAX_CALLS (2 * CALLS_PER_ABI)
 #define NO_CALL 0xffff
+/* In place of a call, a server's thread has the RPC that it handles. Lustre's version is 0. */
+#define SERVED_RPC 0x8000
+#define SERVED_VERSION_SHIFT 12
+#define SERVED_OPCODE_MASK 0xfff
 
 /* Cheap events are all counted, but only one in this many is timed or has its stack taken. */
 #define THINNING 16
@@ -45,7 +49,8 @@ struct settings {
     __u8 adopt_kernel_threads;
     __u8 adopt_everything;
     __u8 is_light;
-    __u8 padding[6];
+    __u8 padding[2];
+    __u32 sample_period_ns;
     struct job job;
     __u8 call_kinds[MAX_CALLS];
 };
@@ -130,8 +135,9 @@ struct thread {
     char name[NAME_BYTES];
     __u32 waker; /* the slot of the thread that is ending its wait; 0: an interrupt, or unknown */
     __u16 wait_call;
+    __u16 served_rpc; /* from its handler's start to its reply, else 0 */
     __u8 in_probed_call;
-    __u8 padding[25]; /* to whole cache lines */
+    __u8 padding[23]; /* to whole cache lines */
 };
 
 struct call_totals {

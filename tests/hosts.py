@@ -213,7 +213,7 @@ class Cluster:
     def __getitem__(self, name):
         return self.hosts[name]
 
-    def boot(self, name):
+    def boot(self, name, before_sshd=lambda _: None):
         """Also in place of a host that has been broken."""
         if name in self.hosts:
             self.head.run(f"ip link delete to-{name}", check=False)
@@ -222,6 +222,7 @@ class Cluster:
         link = ["nsenter", "-t", str(self.head.init), "-n", "ip", "link", "add", f"to-{name}", "up"]
         link += ["master", "eth0", "type", "veth", "peer", "name", "eth0", "netns", str(host.init)]
         subprocess.run(link, check=True, env={"PATH": PATH})
+        before_sshd(name)
         address = self.addresses[name]
         host.run(f"ip address add {address}/24 dev eth0; ip link set eth0 up; /usr/sbin/sshd")
 

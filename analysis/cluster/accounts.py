@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.cluster import names
-from kptiprof.analysis.cluster.cpu import RoleAccount, RunCpu
+from kptiprof.analysis.cluster.cpu import Layer, RoleAccount, RunCpu
 from kptiprof.analysis.cluster.rpcs import JobTraffic, Kind, RpcCost, RunRpcs
 from kptiprof.analysis.cluster.waits import HelperWait, HelperWaits
 from kptiprof.analysis.ledger.account import ThreadGroup
@@ -27,9 +27,10 @@ class TierAccount:
     """
 
     record: RunRecord
+    workload: WorkloadAccount
     work: float
     helpers: dict[ThreadGroup, RoleAccount]
-    layers: dict[tuple[str, str], float]  # CPU time by layer and tier, the workload's too
+    layers: dict[Layer, float]  # CPU time, the workload's too
     protocols: tuple[str, ...]
     rpcs: dict[Kind, RpcCost]
     traffic: list[JobTraffic]
@@ -54,23 +55,29 @@ _PREPARED: WeakKeyDictionary[RunRecord, tuple[Slices, RunCpu, RunRpcs, HelperWai
 )
 
 
-def open_tier_account(account: WorkloadAccount, with_paths: bool = True) -> TierAccount:
-    record = account.span.record
-    places = places_of(record.recording)
+def prepared(account: WorkloadAccount) -> tuple[Slices, RunCpu, RunRpcs, HelperWaits]:
+    record = account.record
     if record not in _PREPARED:
         slices = Slices(record)
         _PREPARED[record] = (
             slices,
             RunCpu(record, slices, account.stacks),
-            RunRpcs(record, slices, places),
+            RunRpcs(record, slices, places_of(record.recording)),
             HelperWaits(record, slices),
         )
-    slices, cpu, rpcs, waits = _PREPARED[record]
+    return _PREPARED[record]
+
+
+def open_tier_account(account: WorkloadAccount, with_paths: bool = True) -> TierAccount:
+    record = account.span.record
+    places = places_of(record.recording)
+    slices, cpu, rpcs, waits = prepared(account)
     shares = slices.shares(account.span)
     working = account.threads[account.threads["working"]]
     roles = cpu.within(shares)
     tiers = TierAccount(
         record=record,
+        workload=account,
         work=account.span.work,
         helpers={group: own for group, own in roles.items() if not group.is_workload},
         layers=cpu.layers(roles),

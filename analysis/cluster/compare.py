@@ -32,6 +32,7 @@ _MAJOR_SHARE = 0.1
 class TierDelta(Delta):
     name: str
     tier: str | None = None
+    on: str | None = None  # for CPU time, the roles of the nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +72,7 @@ class TierLedger:
     base_jobs: list[JobRow]
     new_jobs: list[JobRow]
     doubts: SplitDoubts
+    accounts: Trials[TierAccount]  # what the rest was made from
 
 
 def compare_tiers(matrix: Matrix) -> TierLedger | None:
@@ -89,13 +91,18 @@ def compare_tiers(matrix: Matrix) -> TierLedger | None:
     helpers = _per_unit(trials, lambda a: {g: own.total_ns for g, own in a.helpers.items()})
     return TierLedger(
         protocols=tuple(trials.keys(lambda a: a.protocols)),
+        accounts=trials,
         tiers=tiers,
         parts=parts,
         wait=wait,
         rpcs=_rpc_deltas(trials),
-        layers=[TierDelta(**vars(d), name=name, tier=t or None) for (name, t), d in layers.items()],
+        layers=[
+            TierDelta(**vars(d), name=name, tier=t or None, on=on or None)
+            for (name, t, on), d in layers.items()
+        ],
         helpers=[
-            TierDelta(**vars(d), name=g.name, tier=g.tier or None) for g, d in helpers.items()
+            TierDelta(**vars(d), name=g.name, tier=g.tier or None, on=g.on or None)
+            for g, d in helpers.items()
         ],
         helper_waits=[
             WaitDelta(**vars(change), name=name, threads=threads, tier=tier or None)

@@ -1,10 +1,15 @@
 """What the tiers, the parts of a wait and the protocols' opcodes are called."""
 
+import re
+
 CLIENT = "client"
 NETWORK = "network"
 BACKING_STORE = "backing-store"
 UNKNOWN_TIER = "unknown"
 TIERS = (CLIENT, NETWORK, "mds", "oss", "server", BACKING_STORE, UNKNOWN_TIER)
+LNET = "lnet"  # the role of the threads in the tier NETWORK
+SERVER_ROLES = ("mds", "oss", "server")
+_SERVED = re.compile(r"rpc (\d) (\d{1,4})")
 _TIER_TITLES = {"mds": "MDS", "oss": "OSS", BACKING_STORE: "backing store"}
 
 # The parts of the client's time. All but the first add up to the ledger's `wait`.
@@ -90,3 +95,14 @@ def rpc_name(protocol: str, opcode: int, service: int) -> str:
 def destination(protocol: str, service: int) -> str:
     """The tier that a client sent an RPC to."""
     return _LUSTRE_PORTAL_TIERS.get(service, UNKNOWN_TIER) if protocol == "lustre" else "server"
+
+
+def served_rpc(call: str) -> str | None:
+    """In place of a syscall, a server's thread has `rpc VERSION OPCODE`. Lustre's version is 0."""
+    if not (found := _SERVED.fullmatch(call)):
+        return None
+    return rpc_name("nfs" if int(found[1]) else "lustre", int(found[2]), int(found[1]))
+
+
+def role_title(role: str) -> str:
+    return "LNet" if role == LNET else tier_title(role)

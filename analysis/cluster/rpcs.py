@@ -69,7 +69,7 @@ class RunRpcs:
         rows = run_table(record, "rpcs")
         if self.is_withheld:
             rows = rows[(rows["side"] == "client") & (silence.RPCS not in lacking)]
-        rows = self._named(rows)
+        rows = self.named(rows)
         self.protocols = tuple(sorted(set(rows["protocol"])))
         threads = run_table(record, "threads")
         self._has_workload = bool((threads["kind"] == WORKLOAD).any())
@@ -84,6 +84,9 @@ class RunRpcs:
         sent, served = self._sent(rows), rows[rows["side"] == "server"]
         amounts = "count total_ns client_ns waited_ns"
         self._sent_sums = Sums(sent, "tier name job node kind thread_class", amounts, slices)
+        self._waited = Sums(
+            sent[sent["kind"] == WORKLOAD], "syscall tier name", "waited_ns", slices
+        )
         self._served = Sums(served, "tier name job", "count total_ns queued queue_ns", slices)
         self._record, self._slices = proxy(record), slices
 
@@ -92,10 +95,10 @@ class RunRpcs:
         calls = calls[calls["job"].isin(self._jobs)]
         versions = dict(zip(served["protocol"], served["service"], strict=True))
         service = calls["protocol"].map(versions).fillna(0).astype(int)
-        calls = self._named(calls.assign(side="server", service=service))
+        calls = self.named(calls.assign(side="server", service=service))
         self._calls = Sums(calls, "tier name function stack", "returns self_ns", slices)
 
-    def _named(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def named(self, rows: pd.DataFrame) -> pd.DataFrame:
         key = ["protocol", "opcode", "service", "side", "thread_class"]
         groups, kinds = grouped(rows, key)
         named = [names.rpc_name(*each[:3]) for each in kinds]
@@ -125,7 +128,7 @@ class RunRpcs:
 
     def _match_samples(self, record: RunRecord) -> pd.DataFrame:
         """The sampled RPCs that were sent, with the server's figures where it saw them too."""
-        samples = self._named(run_table(record, "rpc_samples"))
+        samples = self.named(run_table(record, "rpc_samples"))
         served = samples[samples["side"] == "server"]
         # Each client counts its own xids, so one is unique only together with a NID.
         if nids := local_nids(record):
@@ -182,6 +185,13 @@ class RunRpcs:
             if self._places.passes_through(names.BACKING_STORE, path)
         ]
         cost.storage_ns = min(sum(stored), cost.handling_ns) if stored else None
+
+    def waited_by_syscall(self, shares: Floats) -> dict[str, dict[Kind, float]]:
+        """How long the workload's threads blocked for each kind, in each syscall."""
+        waited: dict[str, dict[Kind, float]] = defaultdict(dict)
+        for each in self._waited.within(shares):
+            waited[each.syscall][each.tier, each.name] = each.waited_ns
+        return waited
 
     def traffic(self, shares: Floats) -> list[JobTraffic]:
         workloads = self._jobs if self._has_workload else set()

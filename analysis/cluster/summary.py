@@ -9,10 +9,12 @@ from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.accounts import Part, TierAccount, has_tiers, open_tier_account
 from kptiprof.analysis.cluster.cpu import RoleAccount
 from kptiprof.analysis.cluster.rpcs import Kind
+from kptiprof.analysis.cluster.served import open_server_accounts, worth_a_ledger
 from kptiprof.analysis.ledger.account import ThreadGroup
-from kptiprof.analysis.ledger.breakdown import PathTime
+from kptiprof.analysis.ledger.breakdown import BucketTime, PathTime
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.trials import Key
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.change import known_mean
 from kptiprof.tracer.recording.gaps import RUN_QUEUE
 
@@ -39,6 +41,7 @@ class TierTime:
     tier: str | None
     ns: float
     threads: str = ""  # for a wait, those that waited
+    on: str | None = None  # for CPU time, the roles of the nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +59,22 @@ class RpcTime:
 class HelperTime:
     name: str
     tier: str | None
+    on: str | None
     threads: float
     cpu_ns: float
     runnable_ns: float | None
     wakeups: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerTime:
+    """Per RPC. Without an `rpc` it is all of the role's CPU time."""
+
+    role: str
+    rpc: str | None
+    count: float  # per run
+    total_ns: float
+    buckets: list[BucketTime]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +99,7 @@ class TierBreakdown:
     layers: list[TierTime]
     helpers: list[HelperTime]
     helper_waits: list[TierTime]
+    servers: list[ServerTime]
     jobs: list[JobRow]
     doubts: SplitDoubts
 
@@ -162,6 +178,7 @@ def _helper_time(accounts: list[TierAccount], group: ThreadGroup) -> HelperTime:
     return HelperTime(
         name=group.name,
         tier=group.tier or None,
+        on=group.on or None,
         threads=fmean(role.threads for role, _ in own),
         cpu_ns=fmean(role.total_ns / work for role, work in own),
         runnable_ns=fmean(role.runnable_ns / work for role, work in own) if has_queue else None,
@@ -180,6 +197,23 @@ def _per_unit(
     return sorted(means.items(), key=lambda item: -item[1])
 
 
+def _server_times(accounts: list[TierAccount]) -> list[ServerTime]:
+    runs, times = list(map(open_server_accounts, accounts)), []
+    for role, rpc in worth_a_ledger(runs):
+        own = [run[role, rpc] for run in runs]
+        buckets = (BucketTime(b, fmean(each.bucket_ns(b) for each in own)) for b in frames.BUCKETS)
+        times.append(
+            ServerTime(
+                role=role,
+                rpc=rpc,
+                count=fmean(each.span.work for each in own),
+                total_ns=fmean(each.total_ns for each in own),
+                buckets=[each for each in buckets if each.ns],
+            )
+        )
+    return times
+
+
 def break_down_tiers(workloads: Sequence[WorkloadAccount]) -> TierBreakdown | None:
     accounts = [open_tier_account(account) for account in workloads if has_tiers(account)]
     if not accounts:
@@ -196,14 +230,15 @@ def break_down_tiers(workloads: Sequence[WorkloadAccount]) -> TierBreakdown | No
         after_exit_ns=fmean(account.after_exit_ns for account in accounts),
         rpcs=sorted(rpcs, key=lambda row: (-(row.wait_ns or 0.0), -row.count)),
         layers=[
-            TierTime(name, tier or None, ns)
-            for (name, tier), ns in _per_unit(accounts, lambda each: each.layers)
+            TierTime(name, tier or None, ns, on=on or None)
+            for (name, tier, on), ns in _per_unit(accounts, lambda each: each.layers)
         ],
         helpers=sorted((_helper_time(accounts, g) for g in groups), key=lambda row: -row.cpu_ns),
         helper_waits=[
             TierTime(name, tier or None, ns, threads)
             for (name, threads, tier), ns in _per_unit(accounts, lambda each: each.helper_waits)
         ],
+        servers=_server_times(accounts),
         jobs=job_rows(accounts),
         doubts=split_doubts(accounts),
     )

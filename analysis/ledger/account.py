@@ -18,6 +18,7 @@ class ThreadGroup:
     name: str
     tier: str = ""  # empty where the threads may serve any
     is_workload: bool = True
+    on: str = ""  # the roles of their nodes, such as "client" or "mds+oss"; empty on a lone node
 
 
 @dataclass(kw_only=True)
@@ -75,13 +76,17 @@ def cpu_times(
     sampled: dict[int, float] = defaultdict(float)
     for at, _, _, weight in sums:
         sampled[at] += weight
-    uses_mpi = {
-        at
+    in_mpi = {
+        (at, site[2])
         for at, site in set(map(itemgetter(0, 1), sums))
         if groups[at].is_workload and frames.is_mpi_progress("", site[-1])
     }
+    uses_mpi = {at for at, _ in in_mpi}
+    # A program's own sched_yield is no polling merely because it has started MPI.
+    named = {at for at, function in in_mpi if function}
+    polls = uses_mpi - named | {at for at, function in in_mpi if frames.is_mpi_polling(function)}
     for at, site, stack, weight in sums:
-        bucket, path = _classify(site, stack, stacks, at in uses_mpi)
+        bucket, path = _classify(site, stack, stacks, at in uses_mpi, at in polls)
         yield at, (bucket, (groups[at].name, *path)), cpu_ns[at] * weight / sampled[at]
     for at, (group, ns) in enumerate(zip(groups, cpu_ns, strict=True)):
         if ns and at not in sampled:
@@ -89,7 +94,7 @@ def cpu_times(
             yield at, (bucket, (group.name, frames.UNKNOWN)), ns
 
 
-def _classify(site: Site, stack: int, stacks: StackIndex, uses_mpi: bool) -> Entry:
+def _classify(site: Site, stack: int, stacks: StackIndex, uses_mpi: bool, polls: bool) -> Entry:
     syscall, place, function, library = site
     if place == "user":
         if uses_mpi and frames.is_mpi_progress(function, library):
@@ -98,7 +103,7 @@ def _classify(site: Site, stack: int, stacks: StackIndex, uses_mpi: bool) -> Ent
         return frames.USER, (frames.USER_FRAME, name.replace("[[", "[").replace("]]", "]"))
     entry: Entry = frames.ENTRY_EXIT, (frames.ENTRY_FRAME,)
     bucket, path = stacks.sampled(syscall, stack) if place == "kernel" else entry
-    if uses_mpi and syscall == "sched_yield" and bucket not in frames.PROBES:
+    if polls and syscall == "sched_yield" and bucket not in frames.PROBES:
         return frames.WAIT, (frames.MPI_FRAME,)
     return bucket, (syscall, *path) if syscall else path
 

@@ -42,6 +42,8 @@ class Finding(Delta):
     is_echo: bool = False  # a wait for the workload's other threads, or for a CPU
     waits_for: str | None = None
     behind: "Finding | None" = None  # what the threads that end this wait were doing
+    role: str | None = None  # a server's, where it was found in that one's ledger
+    rpc: str | None = None
     is_relative: bool = True  # it grew against the rest of its own run
     in_helper: bool = False  # the root of `frames` is a thread that the working ones wait for
     stretch: float = 1.0  # its cost with the wait for a CPU that it causes, over its own

@@ -8,6 +8,9 @@ from kptiprof.analysis.runs.throughput import Throughput
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.delta import Delta, Interval
 
+# Traced runs that take this many times as long as the plain ones say nothing of those.
+_UNLIKE = 2.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseLoss:
@@ -43,10 +46,16 @@ def phase_loss(ledger: Ledger, rate: Throughput | None, has_plain_runs: bool) ->
     measured, ci = _as_loss(ledger.base, ledger)
     if rate:
         measured, ci = rate.loss_pct, rate.loss_ci_pct
-    loss = PhaseLoss(measured_pct=measured or 0.0, measured_ci_pct=ci)
+    loss = PhaseLoss(
+        measured_pct=measured or 0.0,
+        measured_ci_pct=ci,
+        independent=has_plain_runs and bool(ledger.traced),
+    )
     if ledger.traced is None or ledger.base + ledger.traced.extra <= 0:
         return loss
     predicted, predicted_ci = _as_loss(ledger.base, ledger.traced)
+    if ledger.traced.base > _UNLIKE * ledger.base:
+        predicted = predicted_ci = None
     sign = -1 if ledger.extra < 0 else 1
     causes = frames.ON_CPU if ledger.waiting_follows_cpu(sign) else frames.BUCKETS
     largest = max(ledger.buckets, key=lambda each: (each.name in causes, each.beyond_noise(sign)))
@@ -56,7 +65,6 @@ def phase_loss(ledger: Ledger, rate: Throughput | None, has_plain_runs: bool) ->
         loss,
         predicted_pct=predicted,
         predicted_ci_pct=predicted_ci,
-        independent=has_plain_runs,
         points_per_ns=100 / (ledger.base + ledger.traced.extra),
         largest_bucket=largest.name if stands_out else None,
         crossings_per_second=crossings and crossings * ledger.base / ledger.new,

@@ -15,7 +15,7 @@ from scipy.special import chdtri
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.welch import Floats
-from kptiprof.tracer.recording.manifest import Calibration, Run
+from kptiprof.tracer.recording.manifest import Calibration, Capture, Run
 
 # The calibration loop makes a write and a read for each switch.
 _SYSCALLS_PER_SWITCH = 2
@@ -165,5 +165,17 @@ def _switch_probe_ns(account: WorkloadAccount) -> float | None:
         return None
     sampled_ns = account.probes[frames.SYSCALL_PROBES] / (account.counts["syscalls"] or 1.0)
     syscall_ns = max(_calibrated_syscall_ns(account), sampled_ns)
+    return switch_probe_ns(calibration, syscall_ns)
+
+
+def switch_probe_ns(calibration: Calibration, syscall_ns: float | None = None) -> float:
+    if syscall_ns is None:
+        syscall_ns = calibration.syscall_traced_ns - calibration.syscall_plain_ns
     added_ns = calibration.switch_traced_ns - calibration.switch_plain_ns
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)
+
+
+def sampler_share(capture: Capture) -> float:
+    """Of any thread's CPU time on that node."""
+    each_ns = capture.calibration and capture.calibration.sample_ns
+    return min((each_ns or 0.0) * capture.frequency_hz / 1e9, _LARGEST_SAMPLER_SHARE)

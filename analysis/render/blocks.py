@@ -98,7 +98,15 @@ class OnPage:
     make: Callable[[], Iterable["Block | None"]]
 
 
-Block = Heading | Paragraph | Items | Table | Sketch | Picture | OnPage
+@dataclass(frozen=True)
+class Folded:
+    """On a page, a line that opens at a click."""
+
+    summary: str
+    blocks: Sequence["Block | None"]
+
+
+Block = Heading | Paragraph | Items | Table | Sketch | Picture | OnPage | Folded
 Blocks = Iterator[Block]
 
 
@@ -115,7 +123,9 @@ class View:
         """For the formats that run from top to bottom, without pictures."""
         body = (block for blocks in self.chapters.values() for block in blocks)
         blocks = (*self.lead, *body, Items("Notes", self.notes))
-        return (each for each in blocks if not (isinstance(each, OnPage) or is_empty(each)))
+        return (
+            each for each in blocks if not (isinstance(each, OnPage | Folded) or is_empty(each))
+        )
 
 
 def is_empty(block: Block) -> bool:

@@ -26,6 +26,7 @@ _AMOUNTS = {
     "functions": "entries returns total_ns self_ns blocked_ns",
     "function_latency": "count",
     "rpcs": "count total_ns client_ns waited_ns queued queue_ns",
+    "handlers": "count total_ns queue_ns cpu_ns runnable_ns switches kprobe_hits fentry_hits",
     "rpc_latency": "count",
 }
 _NODE_SHIFT = 32

@@ -106,6 +106,11 @@ _THUNK = _Names(
     # Call depth tracking runs in the padding before each function.
     r"__pfx_\w+",
 )
+_THUNK_OWNERS = {
+    "retpoline": _Names(r"__x86_indirect_thunk_\w+|__x86_retpoline_\w+"),
+    "retbleed-unret": _Names(r"(retbleed|zen)_return_thunk"),
+    "call-depth": _Names(r"call_depth_return_thunk|__x86_return_skl|__pfx_\w+"),
+}
 _SWITCH = _Names(
     r"__schedule|schedule_tail|finish_task_switch|context_switch|__switch_to\w*|cpu_switch_to"
 )
@@ -145,6 +150,7 @@ _MPI_LIBRARY = re.compile(
     r"lib(mpi|mpich|mpi_cray|mpi_gnu\w*|open-pal|ucp|uct|ucs|fabric|psm2?|psm_infinipath|hcoll)"
     r"[.-]|mca_(btl|pml|mtl|coll|osc)_"
 )
+_MPI_POLLING = re.compile(r"(?i)progress|poll|wait")
 _MPI_IO = re.compile(r"(?i)adio|mpi_file|romio|ompio|fcoll")
 
 
@@ -185,6 +191,11 @@ def kind_of(name: str) -> tuple[bool, ...]:
 
 def is_thunk(name: str) -> bool:
     return _THUNK[name]
+
+
+def thunk_owner(name: str) -> str | None:
+    """The key of the only mechanism that runs this thunk."""
+    return next((key for key, names in _THUNK_OWNERS.items() if names[name]), None)
 
 
 def call_path(frames: Frames) -> Frames:
@@ -264,6 +275,10 @@ def is_peer_wait(bucket: str, path: Frames) -> bool:
 def is_mpi_progress(function: str, library: str) -> bool:
     """MPI libraries wait for a slow rank by polling, which looks like work."""
     return bool(_MPI_LIBRARY.match(library)) and not _MPI_IO.search(function)
+
+
+def is_mpi_polling(function: str) -> bool:
+    return bool(_MPI_POLLING.search(function))
 
 
 def is_on_cpu(bucket: str, _path: Frames) -> bool:

@@ -13,7 +13,7 @@ from kptiprof.tracer.recording.nodes import CLIENT
 
 Roles = tuple[str, ...]
 
-_BOOT_ID = "/proc/sys/kernel/random/boot_id"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _CLOCK_SPEED = re.compile(r"\n(?:cpu MHz|bogomips|BogoMIPS|clock)\s*:.*")
 _MOUNT_IDENTITY = re.compile(r"^\d+ \d+ \d+:\d+|\b(?:shared|master):\d+|\bclientaddr=[^,\s]*")
 # An IP or MAC address, or a UUID.
@@ -79,7 +79,7 @@ def fleet_of(recording: Recording, run: int) -> Fleet:
     groups = list(Fleet(members).groups.values())
     if not groups:
         return Fleet(is_cluster=True)
-    boots = [snapshots[group[0].node].get(_BOOT_ID, "").strip() for group in groups]
+    boots = [snapshots[group[0].node].get(BOOT_ID, "").strip() for group in groups]
     state = run_state(recording, run, typical(groups[0]).node)
     return Fleet(members, True, state, " ".join(boots) if all(boots) else None)
 
@@ -122,7 +122,7 @@ def _may_have_changed(hosts: HostSnapshots) -> bool:
 
 def likeness(snapshot: Snapshot) -> HostState:
     shared = dict(snapshot)
-    shared.pop(_BOOT_ID, None)
+    shared.pop(BOOT_ID, None)
     for name in snapshot:
         if name[:6] == "mount:":
             shared[name] = _without_mount_ids(snapshot[name])

@@ -137,7 +137,8 @@ def interpret(snapshot: Snapshot, task_status: Mapping[str, str] | None = None) 
         boot_id=text("/proc/sys/kernel/random/boot_id"),
         virtual=_virtual(snapshot, x86_flags),
         # "QEMU Virtual CPU" proves nothing: KVM guests have that name too.
-        emulated=text("KPTIPROF_GUEST") in ("tcg", "icount") or "QEMU TCG" in (model or ""),
+        emulated=text("KPTIPROF_GUEST") in ("tcg", "icount", "paced")
+        or "QEMU TCG" in (model or ""),
         counts_instructions=text("KPTIPROF_GUEST") == "icount",
         pcid="pcid" in x86_flags if x86_flags else None,
         out_of_tree_modules=tuple(re.findall(r"(?m)^(\S+) \(\w*O", snapshot.get("modules", ""))),
@@ -252,3 +253,8 @@ def _file_systems(snapshot: Snapshot) -> tuple[FileSystem, ...]:
 
 def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
+
+
+def cpu_count(state: HostState) -> int | None:
+    ranges = re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", state.online_cpus or "")
+    return sum(int(last or first) - int(first) + 1 for first, last in ranges) or None

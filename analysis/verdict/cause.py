@@ -14,19 +14,21 @@ from kptiprof.analysis.state.changes import StateChange, changed_mechanisms, cha
 from kptiprof.analysis.state.fleet_changes import HOST
 from kptiprof.analysis.state.mechanisms import DIFFUSE, MECHANISMS
 from kptiprof.analysis.state.status import IDLE
+from kptiprof.analysis.verdict.thunks import thunk_shares
 from kptiprof.tracer.recording.gaps import KERNEL_STACKS
 from kptiprof.tracer.recording.nodes import node_set
 
 # These have no "on" and "off": either value may be the costly one.
 _WITHOUT_DIRECTION = frozenset({"microcode", "smt", "pcid", "unrecognised"})
 # A server's threads stay in the kernel, so they do not pay for these.
-_PAID_BY_CROSSING = frozenset(
+PAID_BY_CROSSING = frozenset(
     {"pti", "verw", "bhi-loop", "ibpb-entry", "bhb", "rfi-flush", "stf-barrier"}
 )
 # The kernel uses these thunks in place of the others, so no sample tells their costs apart.
 _COMES_WITH = {"its-thunks": "retpoline"}
 # Of the measured change. The rest may be within noise, but a sliver names no cause.
 _LEAST_CARRIED = 0.3
+_NEARLY_ALL = 0.8
 
 
 class Reason(Enum):
@@ -52,6 +54,7 @@ class Reason(Enum):
     SLOWER_TIER = auto()
     ITS_PLACE = auto()
     BY_TURNS = auto()
+    OWN_THUNKS = auto()
 
 
 _UNPLACED = (Reason.SMALLER_PART, Reason.UNUSUAL_PLACE, Reason.SAME_PLACE, Reason.LIKE_DRIFT)
@@ -69,6 +72,8 @@ class Evidence:
     # The way in and out of the kernel slowed most, and kernel and user code both slowed with it.
     spills_over: bool = False
     may_be_drift: bool = False  # a change in the machine's own speed would look the same
+    thunks: Mapping[str, float] = field(default_factory=dict)  # the samples in them, by mechanism
+    in_servers: bool = False  # the places are those in the servers' own ledgers
     is_paired: bool = False  # the throughput changed between runs that took turns together
     is_relative: bool = False  # the first place grew against the rest of its own run
 
@@ -98,6 +103,8 @@ def attribute(base: Side, new: Side, changes: list[StateChange], seen: Evidence)
         return Cause(Reason.NONE_DIFFERS, others=_unrelated(changes))
     if KERNEL_STACKS in gaps_of(record.run for record in base.traced + new.traced):
         seen = replace(seen, places=[])  # every mitigation's own code is out of sight
+    if seen.places[:1] == [frames.THUNKS] and len(changed_mechanisms(changes)) > 1:
+        seen = replace(seen, thunks=thunk_shares(new if seen.new_is_slower else base))
     cause = replace(_among(changes, seen), seen=seen)
     if seen.other_work and (cause.is_named or cause.reason in _UNPLACED):
         return replace(cause, reason=Reason.OTHER_WORK, is_named=False, only_likely=False)
@@ -113,6 +120,10 @@ def _among(changes: list[StateChange], seen: Evidence) -> Cause:
         return _by_location(_suspecting(Reason.LAGGING_NODES, added), changes)
     on_clients = [change for change in added if not _on_servers(change)]
     waited_for = [change for change in added if _on_servers(change) and _serves(change, seen.tier)]
+    on_servers = [change for change in added if _on_servers(change)]
+    if seen.in_servers and frames.WAIT not in seen.places[:1] and (paid := _paid(on_servers)):
+        cause = _by_bucket(changed_mechanisms(paid), changes, seen)
+        return replace(cause, nodes=changed_nodes(paid))
     if waited_for and (seen.tier or seen.places[:1] == [frames.WAIT]):
         return _by_server(waited_for, changes, seen)
     if on_clients:
@@ -146,9 +157,12 @@ def _serves(change: StateChange, tier: str | None) -> bool:
     return tier in (None, NETWORK, BACKING_STORE, UNKNOWN_TIER, *change.roles)
 
 
+def _paid(on_servers: list[StateChange]) -> list[StateChange]:
+    return [change for change in on_servers if not set(change.mechanisms) <= PAID_BY_CROSSING]
+
+
 def _by_server(own: list[StateChange], changes: list[StateChange], seen: Evidence) -> Cause:
-    paid = [change for change in own if not set(change.mechanisms) <= _PAID_BY_CROSSING]
-    if not paid:
+    if not (paid := _paid(own)):
         return _suspecting(Reason.SERVERS_DO_NOT_CROSS, own)
     if seen.tier in (None, NETWORK):
         return _suspecting(Reason.NO_SERVER_TIME, paid)
@@ -173,6 +187,11 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
     leading = [key for key in fitting if key not in companions]
     if len(leading) == 1 and _carries(leading[0], seen):
         return _single_out(leading[0], companions, changes, seen)
+    sampled = [key for key in seen.thunks if key in leading]
+    if sum(seen.thunks[key] for key in sampled) >= _NEARLY_ALL and _carries(sampled[0], seen):
+        cause = _single_out(sampled[0], companions + sampled[1:], changes, seen)
+        if cause.is_named and all(MECHANISMS[key].sampled for key in leading):
+            return replace(cause, reason=Reason.OWN_THUNKS, suspects=sampled)
     if len(suspects) == 1 and seen.is_paired and _may_slow(suspects[0], places):
         return Cause(Reason.BY_TURNS, suspects, is_named=True)
     if len(suspects) == 1:
@@ -201,12 +220,16 @@ def _carries(key: str, seen: Evidence) -> bool:
 def _single_out(
     key: str, companions: list[str], changes: list[StateChange], seen: Evidence
 ) -> Cause:
-    local = [each for each in changes if not _on_servers(each)]
+    on_servers = seen.in_servers and any(
+        key in each.mechanisms for each in _paid(changes) if _on_servers(each)
+    )
+    local = [each for each in changes if _on_servers(each) == on_servers]
     nodes = changed_nodes(each for each in local if key in each.mechanisms)
     if key == "unrecognised":
         return Cause(Reason.UNRECOGNISED, [key], nodes)
     rivals = _names(each for each in changed_mechanisms(local) if each not in (key, *companions))
-    rivals += ["the servers"] * any(each.mechanisms and _on_servers(each) for each in changes)
+    elsewhere = any(each.mechanisms and each not in local for each in changes)
+    rivals += ["the clients" if on_servers else "the servers"] * elsewhere
     # Microcode may land anywhere, so its place is no evidence for it.
     if seen.may_be_drift and (not seen.is_relative or key in _WITHOUT_DIRECTION):
         return Cause(Reason.LIKE_DRIFT, [key], nodes)

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from kptiprof.analysis.cluster.compare import RpcDelta
+from kptiprof.analysis.cluster.names import BACKING_STORE, LNET, NETWORK
 from kptiprof.analysis.cluster.silence import SilentProbe
 from kptiprof.analysis.cluster.spread import Spread
 from kptiprof.analysis.ledger.events import CounterClue
@@ -16,6 +17,7 @@ from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.stats.delta import Delta
 from kptiprof.analysis.verdict.cause import Cause
 from kptiprof.analysis.verdict.places import Location
+from kptiprof.analysis.verdict.servers import InServers
 from kptiprof.analysis.verdict.tiers import TierFinding
 
 # With an interval that reaches further than this, no change is no answer yet.
@@ -66,6 +68,7 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
     location: Location | None = None
     in_tier: TierFinding | None = None
+    in_servers: InServers | None = None
     stragglers: list[Spread] = field(default_factory=list)  # on the slower side alone
     cause: Cause | None = None
     control: Delta | None = None  # its relative change, where that rules drift out
@@ -122,6 +125,8 @@ class Verdict:
 
     @property
     def tier(self) -> str | None:
+        if self.in_servers and not (self.in_tier and self.in_tier.tier == BACKING_STORE):
+            return NETWORK if self.in_servers.ledger.role == LNET else self.in_servers.ledger.role
         return self.in_tier.tier if self.in_tier else None
 
     @property

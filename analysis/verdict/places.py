@@ -87,6 +87,15 @@ def locate(ledger: Ledger, sign: int) -> Location:
     )
 
 
+def locate_among(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> Location:
+    """In these buckets alone, with shares of what they hold."""
+    places = _places(ledger, buckets, sign)
+    found_ns = sum(place.ns for place in places)
+    whole_ns = max(found_ns, sum(each.toward(sign) for each in buckets))
+    places = [replace(place, share=place.ns / whole_ns) for place in places]
+    return Location(ledger, places, shares={place.name: place.share for place in places})
+
+
 def causes(ledger: Ledger, sign: int) -> list[Finding]:
     """The findings in that direction. A wait for other threads counts only where it is all."""
     found = [finding for finding in ledger.findings if finding.toward(sign) > 0]

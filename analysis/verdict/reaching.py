@@ -9,6 +9,7 @@ from kptiprof.analysis.cluster.nodes import missing_nodes
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.cluster.silence import silent_probes
 from kptiprof.analysis.ledger.events import EventDeltas
+from kptiprof.analysis.ledger.findings import Finding
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.ledger.profiles import Weights
 from kptiprof.analysis.runs.drift import cpu_share, drift_of
@@ -33,6 +34,7 @@ from kptiprof.analysis.verdict.places import (
     locate_findings,
     locate_in_profile,
 )
+from kptiprof.analysis.verdict.servers import InServers, find_in_servers
 from kptiprof.analysis.verdict.tiers import explaining_tier
 
 # With one run a side, a smaller change than this is as likely to be noise.
@@ -41,6 +43,7 @@ _PROVISIONAL_PCT = 5.0
 _DRIFT_FACTOR = 1.5
 _OTHER_WORK, _FEW_CALLS = 0.05, 1000
 _EVEN_SLOWDOWN = 1.03
+_LEAST_IN_SERVERS = 0.3
 # Of the change. A workload can feel a busy sibling thread more than the control does.
 _STILL = 0.33
 
@@ -74,13 +77,13 @@ def reach_verdict(
         if verdict.answer is not Answer.FOUND:
             return verdict
     elif ledger:
-        verdict = _placed(verdict, ledger, has_phases=len(phases) > 2)
+        verdict = _through_servers(_placed(verdict, ledger, has_phases=len(phases) > 2), ledger)
     diffuse = phases[0].diffuse if phases and verdict.place else None
     # Counters cover the whole run, so they speak only where that slowed evenly.
     if events and diffuse and diffuse.beyond_noise() and diffuse.factor >= _EVEN_SLOWDOWN:
         verdict = replace(verdict, counter_clue=events.explain_slowdown())
     may_drift = _like_drift(verdict) and not took_turns(base.usable, new.usable)
-    if may_drift and _control_held_still(verdict, base, new):
+    if may_drift and not verdict.in_servers and _control_held_still(verdict, base, new):
         # A neighbour that takes only memory bandwidth would not show in the control.
         return _with_cause(replace(verdict, control=drift_of(base, new)), base, new, is_unsure=True)
     return _with_cause(verdict, base, new, verdict.provisional, may_drift)
@@ -183,15 +186,47 @@ def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
     """The throughput shows nothing, but a part of the run may. A loss comes before a gain."""
     for sign in (1, -1):
         found = [
-            (own, each) for each in ledgers if (own := causes(each, sign)) and not own[0].is_echo
+            (causes_first(own), each, None)
+            for each in ledgers
+            if (own := causes(each, sign)) and not own[0].is_echo
         ]
-        if found:
-            findings, ledger = max(found, key=lambda each: abs(each[0][0].cost_pct))
-            location = locate_findings(ledger, sign)
+        served = ((each, find_in_servers(each, sign)) for each in ledgers)
+        answers: list[tuple[list[Finding], PhaseLedger, InServers | None]] = [
+            (servers.findings, each, servers)
+            for each, servers in served
+            if servers and servers.findings
+        ]
+        # The client's wait is then only their echo.
+        answers += (each for each in found if not answers or each[0][0].bucket != frames.WAIT)
+        if answers:
+            findings, ledger, servers = max(answers, key=lambda each: abs(each[0][0].cost_pct))
+            location = (
+                Location(ledger, is_relative=True) if servers else locate_findings(ledger, sign)
+            )
             return replace(
-                verdict, answer=Answer.FOUND, findings=causes_first(findings), location=location
+                verdict,
+                answer=Answer.FOUND,
+                findings=findings,
+                location=location,
+                in_servers=servers,
             )
     return verdict
+
+
+def _through_servers(verdict: Verdict, ledger: PhaseLedger) -> Verdict:
+    """Their findings come before the client's wait, which they explain."""
+    servers = find_in_servers(ledger, sign := verdict.sign)
+    if not servers or servers.share < _LEAST_IN_SERVERS:
+        return verdict
+    own = [
+        replace(each, is_echo=each.bucket not in frames.ON_CPU)
+        for each in verdict.findings
+        if not each.in_helper
+    ]
+    findings = sorted(own + servers.findings, key=lambda each: (each.is_echo, -each.toward(sign)))
+    return replace(
+        verdict, in_servers=servers, findings=[replace(each, behind=None) for each in findings]
+    )
 
 
 def _has_moved(row: Throughput) -> bool:
@@ -231,15 +266,23 @@ def _with_cause(
     shares: Counter[str] = Counter()
     for place, share in location.shares.items() if location else ():
         shares.update({behind.get(place, place): share})
+    places = [behind.get(place, place) for place in location.established] if location else []
+    if servers := verdict.in_servers:
+        del shares[frames.WAIT], shares[frames.RUN_QUEUE]
+        on_clients = sum(shares.values()) * bool(places)
+        shares = shares if on_clients > servers.share else Counter()
+        shares.update({place: ns / servers.whole_ns for place, ns in servers.places.items()})
+        places = [place for place, share in shares.most_common(2) if share >= _LEAST_IN_SERVERS / 2]
     seen = Evidence(
         new_is_slower=verdict.sign > 0,
-        places=[behind.get(place, place) for place in location.established] if location else [],
+        places=places,
         shares=shares,
+        in_servers=bool(servers and servers.share >= on_clients),
         other_work=location.ledger.other_work if location else None,
         spills_over=bool(
             location and location.established and _spills_over(location, verdict.sign)
         ),
-        is_relative=any(f.bucket == verdict.place and f.is_relative for f in verdict.findings),
+        is_relative=any([f.bucket] == places[:1] and f.is_relative for f in verdict.findings),
         is_paired=verdict.throughput == "changed" and are_paired(base.plain, new.plain),
         tier=verdict.tier,
         stragglers={node.name for spread in verdict.stragglers for node in spread.nodes},
@@ -271,11 +314,12 @@ def _spills_over(location: Location, sign: int) -> bool:
 
 
 def _like_drift(verdict: Verdict) -> bool:
-    if not (verdict.location and verdict.place):
+    location = verdict.in_servers.location if verdict.in_servers else verdict.location
+    if not (location and location.established):
         return False
-    if verdict.place == DIFFUSE:
+    if location.established[0] == DIFFUSE:
         return True
-    bucket = verdict.location.ledger.bucket(verdict.place)
+    bucket = location.ledger.bucket(location.established[0])
     return bucket.size < _DRIFT_FACTOR * min(bucket.base, bucket.new)
 
 

@@ -135,7 +135,7 @@ def main() -> None:
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all")
     parser.add_argument("--only", default="", help="the workloads or mitigations with this text")
-    parser.add_argument("--tries", type=int, default=2 * len(CAUSES), help="for `timed`")
+    parser.add_argument("--tries", type=int, default=10, help="for `timed`")
     parser.add_argument("--nulls", type=int, default=200, help="comparisons")
     parser.add_argument("--each", action="store_true", help="print every case")
     options = parser.parse_args()

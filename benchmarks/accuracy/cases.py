@@ -15,7 +15,7 @@ WORKLOADS = {
     "ranks": f"{LOOP} ops=32000 ranks=16",
     "fio": f"{_FIO} --size=4m --io_size=320m --norandommap --invalidate=0 --disk_util=0",
     "ior": "ior -w -r -t 1k -b 32m -o /dev/shm/ior",
-    "mdtest": "mdtest -F -n 5000 -d /dev/shm/mdtest",
+    "mdtest": "mdtest -F -n 11000 -d /dev/shm/mdtest",
 }
 
 

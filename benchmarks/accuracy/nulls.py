@@ -16,7 +16,7 @@ from benchmarks.accuracy.score import print_table
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.runs.sides import Side, load_side
 
-_OPS = 150_000
+_OPS = 100_000
 _PAIRS = 4
 _FLAWS = "/sys/devices/system/cpu/vulnerabilities/"
 # A file of the state, and its text on each side.

@@ -90,12 +90,32 @@ def test_a_node_that_cannot_be_reached_stops_the_run_unless_that_is_allowed(clus
     assert [bool(each.before) for each in recording.hosts[0]] == [True, True, False, False]
 
 
+END_N2 = "ssh n2 'kill -9 $(ps -C kptiprof-collec -o pid=)'"
+
+
 def test_a_node_lost_between_runs_stops_the_next_and_the_first_is_kept(cluster, record):
-    end_n2 = "ssh n2 'kill -9 $(ps -C kptiprof-collec -o pid=)'"
-    prepare = f"mkdir first 2>/dev/null || {end_n2}"
+    refuse = "printf 'Host n2\\nPort 1\\n' >/run/ssh_config"
+    prepare = f"mkdir first 2>/dev/null || {{ {END_N2}; {refuse}; }}"
     done = record("--clients=n[1-2]", "--repeat=2", "--prepare", prepare, "true", status=125)
     assert "n2: its collector or its connection ended" in done.stderr
     assert (len(done.recording.manifest.runs), done.recording.manifest.partial) == (1, True)
+
+
+def test_a_connection_that_drops_between_runs_is_made_again(cluster, record):
+    prepare = f"mkdir first 2>/dev/null || ! mkdir second 2>/dev/null || {END_N2}"
+    done = record("--clients=n[1-2]", "--repeat=2", "--prepare", prepare, "true")
+    runs = done.recording.manifest.runs
+    assert [(run.absent, run.partial) for run in runs] == [([], False)] * 4
+    assert "The connection to n2 dropped" in done.stderr
+
+
+def test_a_run_in_which_a_connection_drops_is_made_again(cluster, record):
+    job = f"mpirun -H n1,n2,n3 ./ranks 100 && {{ ! mkdir once || {{ {END_N2}; sleep 0.5; }}; }}"
+    done = record("--clients=n[1-3]", "sh", "-c", job)
+    spoilt, again = done.recording.manifest.runs
+    assert (spoilt.partial, again.partial, again.absent) == (True, False, [])
+    assert [each.lost["collector"] for each in again.captures] == [0, 0, 0]
+    assert "n2 missing from run 1, which was made again" in done.stderr
 
 
 def test_a_node_that_talks_nonsense_costs_only_itself(cluster, record):

@@ -2,8 +2,9 @@
 # Starts a small Lustre in a guest that has its modules and tools, as docs/platforms.md describes.
 #   lustre-up.sh network tcp|o2ib INTERFACE
 #   lustre-up.sh servers ldiskfs|zfs      an MGS and MDT on /dev/vda, and an OST on /dev/vdb
+#   lustre-up.sh servers wbcfs            the same in memory, from Lustre 2.17
 #   lustre-up.sh client NID               mounts it on /mnt/lustre
-#   lustre-up.sh alone ldiskfs|zfs        all three, in one guest
+#   lustre-up.sh alone BACK_END           all three, in one guest
 #   lustre-up.sh uncache                  makes every read of a file's data reach the OST's disk
 #   lustre-up.sh delay MILLISECONDS       for each read of the OST's disk
 set -euo pipefail
@@ -16,6 +17,7 @@ network() {
     fi
     modprobe lnet networks="$1($2)" "${@:3}"
     lctl network up >/dev/null
+    lctl set_param -n debug=0
 }
 
 ost_table() {
@@ -33,7 +35,18 @@ target() {
     mount.lustre "${source[0]}" "/mnt/$2"
 }
 
-servers() {
+in_memory() {
+    modprobe -a lustre osd_wbcfs mgs mdt lod osp mdd ofd
+    local nid
+    nid=$(lctl list_nids | head -1)
+    for type in MDT OST; do
+        mkdir -p /mnt/$type
+        OSD_WBC_FSNAME=lustre OSD_WBC_MGS_NID=$nid OSD_WBC_TGT_TYPE=$type OSD_WBC_INDEX=0 \
+            OSD_WBC_PRIMARY_MDT=$([ $type = MDT ] && echo 1 || echo 0) mount.lustre lustre-wbcfs /mnt/$type
+    done
+}
+
+on_disks() {
     modprobe -a virtio_blk dm_delay lustre "osd_$1"
     dmsetup create ost --noudevsync --table "$(ost_table 0)"
     # ZFS would partition a bare disk, and then wait for udev.
@@ -41,6 +54,10 @@ servers() {
     dmsetup mknodes
     target "$1" mdt /dev/mapper/mdt --mgs --mdt
     target "$1" ost /dev/mapper/ost --ost --mgsnode="$(lctl list_nids | head -1)"
+}
+
+servers() {
+    if [ "$1" = wbcfs ]; then in_memory; else on_disks "$1"; fi
     lctl set_param -n 'mdt.*.identity_upcall=NONE'
 }
 

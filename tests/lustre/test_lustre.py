@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.open_mpi import SEVERAL_RANKS
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.results.overview import survey
 from kptiprof.analysis.runs.sides import Side
@@ -19,16 +20,6 @@ KERNEL, SETUP = (os.environ.get(f"KPTIPROF_LUSTRE_{name}") for name in ("KERNEL"
 pytestmark = pytest.mark.skipif(
     not (KERNEL and SETUP), reason="no Lustre: set KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP"
 )
-OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_plm": "isolated",
-    "OMPI_MCA_osc": "sm",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "HWLOC_COMPONENTS": "-gl,-opencl,-pci",
-}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +41,10 @@ def made(tmp_path_factory):
             )
             path = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/sbin:/usr/bin"
             command = ["bash", str(Path(__file__).with_name("lustre.sh")), part]
-            folders[part] = folder, run_in_guest(guest, command, folder, {"PATH": path, **OPEN_MPI})
+            folders[part] = (
+                folder,
+                run_in_guest(guest, command, folder, {"PATH": path, **SEVERAL_RANKS}),
+            )
         folder, result = folders[part]
         assert result.status == 0, result.stderr
         return folder

@@ -32,6 +32,7 @@ _NUMBERED_KEYS = {
     "opcode",
     "service",
     "log2_ns",
+    "log2_bytes",
 }
 
 

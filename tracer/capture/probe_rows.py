@@ -66,6 +66,12 @@ class ProbeRows:
                 times = (line.total_ns, line.client_ns, line.waited_ns, line.queued, line.queue_ns)
                 self._sliced["rpcs"].append((*_rpc_key(line), line.count, *times))
                 self._add_latency("rpc_latency", _rpc_key(line), line.latency)
+            case stream.Handled():
+                amounts = (line.count, line.total_ns, line.queue_ns, line.cpu_ns, line.runnable_ns)
+                events = (line.switches, line.kprobe_hits, line.fentry_hits)
+                self._sliced["handlers"].append(
+                    (*_rpc_key(line), line.log2_bytes, *amounts, *events)
+                )
             case stream.Rpc():
                 times_ns = (line.total_ns, line.client_ns, line.queue_ns)
                 self._sliced["rpc_samples"].append(
@@ -104,5 +110,5 @@ def _origin(line: stream.Attributed) -> tuple[int | str, ...]:
     return line.slice, line.kind, thread, line.syscall, line.protocol, line.opcode, job
 
 
-def _rpc_key(line: stream.Rpcs | stream.Rpc) -> tuple[int | str, ...]:
+def _rpc_key(line: stream.Rpcs | stream.Rpc | stream.Handled) -> tuple[int | str, ...]:
     return *_origin(line), line.side, line.service

@@ -182,6 +182,22 @@ class Rpcs(Attributed):
     latency: list[Number]
 
 
+class Handled(Attributed):
+    """How a server's handlers spent their time, from their start to their reply."""
+
+    side: str
+    service: Number
+    log2_bytes: Number
+    count: Number
+    total_ns: Number
+    queue_ns: Number
+    cpu_ns: Number
+    runnable_ns: Number
+    switches: Number
+    kprobe_hits: Number
+    fentry_hits: Number
+
+
 class Rpc(Attributed):
     side: str
     service: Number
@@ -269,6 +285,7 @@ Line = (
     | Point
     | Function
     | Rpcs
+    | Handled
     | Rpc
     | Counters
     | Count

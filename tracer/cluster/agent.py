@@ -52,6 +52,7 @@ class Agent:
     def __init__(self, name: str) -> None:
         self.name = name
         self.failure: str | None = None  # once set, the node stays out
+        self.has_dropped = False  # its failure was that of its connection
         self.wants_copy: bool | None = None
         self.hello: Hello | None = None
         self.files: dict[str, str] | None = None
@@ -74,6 +75,10 @@ class Agent:
     def fail(self, reason: str) -> None:
         self.failure = self.failure or reason
         self.close_capture()
+
+    def drop(self, reason: str) -> None:
+        self.has_dropped |= bool(self.hello and not self.failure)
+        self.fail(reason)
 
     def close_capture(self) -> None:
         capture, self.capture = self.capture, None
@@ -112,6 +117,7 @@ class Agent:
             self.wants_copy = line.split()[1:2] == [COPY]
             self.messages.clear()  # a login's banner
         elif line == FAREWELL:
+            self.has_dropped = bool(self.hello)
             self.fail_with_messages(self._how_it_ended())
         elif line.strip():
             self.messages.append(message_text(line))

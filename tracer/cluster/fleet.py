@@ -28,6 +28,7 @@ class Fleet:
         self._plan = plan
         self._interrupts = interrupts
         self._transports: list[Transport] = []
+        self._listening: list[Transport] = []  # those past the delivery of the collector
         self._lock = threading.Lock()
         self._news = threading.Event()
         self._closed = threading.Event()
@@ -39,20 +40,37 @@ class Fleet:
 
     def connect(self, user: User | None) -> None:
         """`user` runs the command, and so owns the Slurm job. ssh is always the caller's own."""
-        script = bootstrap.script(may_copy=self._plan.collector is None)
-        if names := [name for name in self.agents if name in self._plan.through_slurm]:
-            self._open(Srun(names, script, user))
-        if names := [name for name in self.agents if name not in self._plan.through_slurm]:
-            self._open(Ssh(names, script, self._plan.timeout_s, user and workload_user(None)))
-        if not self._transports:
-            return
+        if self.agents:
+            self._log_in(list(self.agents), user)
+            threading.Thread(target=self._beat, daemon=True).start()
+
+    def reconnect(self, names: Sequence[str], user: User | None) -> None:
+        """One that cannot be reached keeps its first reason, and is not tried again."""
+        earlier = {name: self.agents[name] for name in names}
+        self.request("leave", earlier.values())
+        with self._lock:
+            self.agents |= {name: Agent(name) for name in names}
+        self._log_in(names, user)
+        self.read_files()
+        for name in (name for name in names if self.agents[name].failure):
+            self.agents[name].failure = earlier[name].failure
+
+    def _log_in(self, names: Sequence[str], user: User | None) -> None:
+        script, first = (
+            bootstrap.script(may_copy=self._plan.collector is None),
+            len(self._transports),
+        )
+        if own := [name for name in names if name in self._plan.through_slurm]:
+            self._open(Srun(own, script, user))
+        if own := [name for name in names if name not in self._plan.through_slurm]:
+            self._open(Ssh(own, script, self._plan.timeout_s, user and workload_user(None)))
         self._await(lambda agent: agent.wants_copy is not None, "answer", _TO_LOG_IN)
-        for transport in self._transports:
+        for transport in self._transports[first:]:
             with_copy = any(self.agents[name].wants_copy for name in transport.names)
             transport.send(bootstrap.delivery(with_copy, self._plan.collector))
+            self._listening.append(transport)
         self._await(lambda agent: agent.hello is not None, "start the collector", _TO_LOG_IN)
         self.request(f"patience {self._plan.timeout_s}")
-        threading.Thread(target=self._beat, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -64,7 +82,7 @@ class Fleet:
 
     def request(self, text: str, agents: Iterable[Agent] | None = None) -> None:
         addressees = "*" if agents is None else ",".join(agent.token for agent in agents)
-        for transport in self._transports if addressees else ():
+        for transport in self._listening if addressees else ():
             transport.send(f"{addressees} {text}\n".encode())
 
     def dismiss(self, agent: Agent) -> None:
@@ -118,19 +136,20 @@ class Fleet:
 
     def _open(self, transport: Transport) -> None:
         messages: deque[str] = deque(maxlen=2)
+        agents = {name: self.agents[name] for name in transport.names}  # not their successors
 
         def listen(name: str | None, line: bytes) -> None:
             with self._lock:
                 if name is None:
                     messages.append(message_text(line))
-                elif self.agents[name].take(line):
+                elif agents[name].take(line):
                     self._news.set()
 
         def end() -> None:
             with self._lock:
                 for name in transport.names:
-                    self.agents[name].messages += messages
-                    self.agents[name].take(bootstrap.FAREWELL)
+                    agents[name].messages += messages
+                    agents[name].take(bootstrap.FAREWELL)
             self._news.set()
 
         self._transports.append(transport)
@@ -160,16 +179,16 @@ class Fleet:
 
     def _beat(self) -> None:
         """Silence is counted in heartbeats, so that a pause of our own loses no node."""
-        left_behind: set[str] = set()
+        left_behind: set[Agent] = set()
         while not self._closed.wait(self._plan.timeout_s / _HEARTBEATS_PER_TIMEOUT):
             with self._lock:
                 for agent in self.agents.values():
-                    agent.unanswered += 1
+                    agent.unanswered += bool(agent.hello)
                     if agent.unanswered > _HEARTBEATS_PER_TIMEOUT:
-                        agent.fail(f"was silent for {self._plan.timeout_s} s")
+                        agent.drop(f"was silent for {self._plan.timeout_s} s")
                     # It may still hear us, and nobody else would ever stop its probes.
-                    if agent.failure and agent.hello and agent.name not in left_behind:
-                        left_behind.add(agent.name)
+                    if agent.failure and agent.hello and agent not in left_behind:
+                        left_behind.add(agent)
                         self.request("leave", [agent])
                         self._news.set()
             self.request("clock 0")

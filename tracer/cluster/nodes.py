@@ -111,6 +111,17 @@ class Nodes:
     def close(self) -> None:
         self._fleet.close()
 
+    def reconnect(self) -> list[str]:
+        """Tries again those whose connection dropped. Returns the names of those that are back."""
+        dropped = {each.name: at for at, each in self._agents() if each.has_dropped}
+        if not dropped:
+            return []
+        self._fleet.reconnect(list(dropped), self._job.user)
+        for name, index in dropped.items():
+            self._members[index].agent = self._fleet.agents[name]
+            self._choose_arguments(index)
+        return [name for name in dropped if not self._fleet.agents[name].failure]
+
     def require_all(self) -> None:
         absent = self.absent
         if not absent or (self._plan.allow_missing and self._has_enough()):

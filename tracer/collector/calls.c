@@ -43,7 +43,11 @@ void calls_stream_name(unsigned call)
     unsigned number = call % CALLS_PER_ABI;
     char unnamed[32];
 
-    if (call >= MAX_CALLS) {
+    if (call != NO_CALL && call & SERVED_RPC) {
+        snprintf(unnamed, sizeof(unnamed), "rpc %u %u",
+                 (call & ~SERVED_RPC) >> SERVED_VERSION_SHIFT, call & SERVED_OPCODE_MASK);
+        stream_text(unnamed);
+    } else if (call >= MAX_CALLS) {
         stream_text("");
     } else if (syscall_of(call)) {
         stream_text(syscall_of(call)->name);

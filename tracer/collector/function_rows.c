@@ -83,6 +83,7 @@ static void begin_rpc(const struct rows *rows, const char *tag, const struct rpc
 static void stream_rpcs(void *context, const void *key, const void *value)
 {
     const struct rpc_totals *totals = value;
+    const struct rpc_key *rpc = key;
 
     begin_rpc(context, "rpcs", key);
     stream_number(totals->count);
@@ -92,6 +93,19 @@ static void stream_rpcs(void *context, const void *key, const void *value)
     stream_number(totals->queued);
     stream_number(totals->queue_ns);
     end_with_histogram(totals->latency);
+    if (!rpc->is_server)
+        return;
+    begin_rpc(context, "handled", rpc);
+    stream_number(rpc->log2_bytes);
+    stream_number(totals->count);
+    stream_number(totals->total_ns);
+    stream_number(totals->queue_ns);
+    stream_number(totals->handling.cpu_ns);
+    stream_number(totals->handling.runnable_ns);
+    stream_number(totals->handling.switches);
+    stream_number(totals->handling.kprobe_hits);
+    stream_number(totals->handling.fentry_hits);
+    stream_end();
 }
 
 static void stream_one_rpc(void *context, const void *key, const void *unused)

@@ -19,6 +19,7 @@ static const char *const patterns[] = {
     "/sys/kernel/{mm/transparent_hugepage/enabled,security/lockdown}",
     "/sys/kernel/debug/x86/{pti,ibrs,retp,ibpb,ssbd}_enabled",
     "/{sys,proc}/fs/lustre/version",
+    "/{proc/fs,sys/kernel/debug}/lustre/{mdt,obdfilter}/*/recovery_status",
     "/sys/{hypervisor/type,class/dmi/id/sys_vendor,class/dmi/id/product_name}",
     "/etc/os-release",
     "/run/kptiprof-guest/accelerator",

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "calls.h"
+#include "clock.h"
 #include "functions.h"
 #include "job.h"
 #include "stream.h"
@@ -151,6 +152,7 @@ static int try_load(struct probes *probes, const struct options *options, bool t
         .adopt_kernel_threads = options->kernel_threads,
         .adopt_everything = options->everything,
         .is_light = options->is_light,
+        .sample_period_ns = NS_PER_SECOND / options->frequency_hz,
         .job = probes->job,
     };
     LIBBPF_OPTS(bpf_object_open_opts, opening, .btf_custom_path = options->btf_file);

@@ -59,7 +59,7 @@ start_loopback() {
 describe() {
     echo "$1" >/proc/sys/kernel/hostname
     echo "$2" >$OWN/accelerator
-    [ "$2" != icount ] || stop_chores 2>/dev/null || true
+    [ "$2" != icount ] && [ "$2" != paced ] || stop_chores 2>/dev/null || true
 }
 
 # Each takes milliseconds out of one run in many, which is more than an exact clock is to show.

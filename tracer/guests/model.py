@@ -7,7 +7,8 @@ from typing import Literal
 from kptiprof.tracer.errors import KptiprofError
 
 # `icount` emulates too, on a clock that advances one nanosecond for each instruction.
-Accelerator = Literal["kvm", "tcg", "icount"]
+# `paced` emulates a slow CPU of exact speed in real time, so that it can serve another guest.
+Accelerator = Literal["kvm", "tcg", "icount", "paced"]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,12 @@ from kptiprof.tracer.guests.shares import FileSystem, share_arguments
 
 MOST_DISKS = 16
 MAX_COMMAND_LINE = 2047
-DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem", "icount": "Nehalem"}
-_ACCELERATION = {"icount": ("tcg", "-icount", "shift=0")}
+DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem", "icount": "Nehalem", "paced": "Nehalem"}
+_ACCELERATION = {
+    "icount": ("tcg", "-icount", "shift=0"),
+    "paced": ("tcg", "-icount", "shift=4,align=on"),
+}
+_COUNTING: dict[str, Accelerator] = {"icount": "icount", "paced": "paced"}
 BARE_MACHINE = ("-machine", "q35,sata=off,smbus=off", "-nodefaults", "-display", "none")
 # A crash resets the guest, which ends QEMU. The crypto self-tests only slow the boot.
 BASE_PARAMETERS = ("console=ttyS0", "quiet", "panic=-1", "oops=panic", "cryptomgr.notests")
@@ -54,6 +58,8 @@ def check_guest(guest: Guest) -> None:
             "The instruction clock is exact for one guest with one CPU alone.",
             "Give it one CPU, or use the real clock.",
         )
+    if guest.accelerator == "paced" and guest.cpus > 1:
+        raise GuestError("A paced guest can have only one CPU.", "Give it one.")
     if len(guest.disks_mib) > MOST_DISKS or min(guest.disks_mib, default=1) < 1:
         raise GuestError(
             "The guest cannot have these disks.", f"Give at most {MOST_DISKS}, of 1 MiB or more."
@@ -86,8 +92,8 @@ def kvm_works() -> bool:
 
 
 def choose_accelerator(wanted: str) -> Accelerator:
-    if wanted == "icount":
-        return "icount"
+    if wanted in _COUNTING:
+        return _COUNTING[wanted]
     if wanted == "auto":
         wanted = os.environ.get("KPTIPROF_ACCEL") or "auto"
     if wanted not in ("auto", "kvm", "tcg"):

@@ -16,7 +16,7 @@ SWEEP_VERSION = 1
 SET_ASIDE = "_set-aside"
 STATE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._+-]{0,63}\Z")
 
-Mode = Literal["task", "guest", "machine"]
+Mode = Literal["task", "guest", "machine", "cluster"]
 
 
 class State(Struct, kw_only=True, frozen=True):
@@ -29,6 +29,7 @@ class State(Struct, kw_only=True, frozen=True):
     kernel: str | None = None
     expects: tuple[str, ...] = ()  # presets' names, each of which promises a mechanism
     exclusive: bool = False  # every other mitigation was asked to be off
+    nodes: tuple[str, ...] = ()  # in a cluster, those that it is asked of
 
 
 class Reboot(Struct, kw_only=True):
@@ -36,6 +37,14 @@ class Reboot(Struct, kw_only=True):
 
     state: str
     from_boot: str
+
+
+class SwitchedNode(Struct, kw_only=True):
+    """As it was before a cluster's sweep first changed it."""
+
+    parameters: list[str]
+    microcode: str | None = None
+    targets: int = 0  # Lustre's, that it served
 
 
 class Sweep(Struct, kw_only=True):
@@ -52,6 +61,10 @@ class Sweep(Struct, kw_only=True):
     original_microcode: str | None = None  # its revision then, if the states change that
     dropped_parameters: list[str] = []  # of states that left the sweep; it may still have them
     reboot: Reboot | None = None
+    switched: dict[str, SwitchedNode] = {}
+    # The nodes whose boot entries may have been changed, and the boots that they were to leave.
+    rebooting: dict[str, str] = {}
+    failed_over: list[str] = []  # those whose targets have not been given back yet
 
 
 def round_path(folder: Path, state: State, number: int) -> Path:

@@ -93,6 +93,11 @@ SCHEMAS: dict[str, pa.Schema] = {
             **_RPC,
             **_integers("count", "total_ns", "client_ns", "waited_ns", "queued", "queue_ns"),
         },
+        "handlers": {
+            **_RPC,
+            **_integers("log2_bytes", "count", "total_ns", "queue_ns", "cpu_ns", "runnable_ns"),
+            **_integers("switches", "kprobe_hits", "fentry_hits"),
+        },
         "rpc_latency": {**_RPC, **_integers("log2_ns", "count")},
         "rpc_samples": {
             **_RPC,

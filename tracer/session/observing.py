@@ -23,6 +23,7 @@ from kptiprof.tracer.capture.spool import (
 from kptiprof.tracer.capture.storage import CaptureReader
 from kptiprof.tracer.cluster.nodes import Nodes
 from kptiprof.tracer.recording.manifest import HostSnapshots, Run, Snapshot
+from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.session import coverage
 from kptiprof.tracer.system.relay import OutputLog
 
@@ -37,6 +38,9 @@ class Observation:
         self._nodes, self._spool, self._folders = nodes, spool, folders
         self._files: dict[str, IO[bytes]] = {}
         self._before = nodes.snapshots(folders)
+        self._reconnected = nodes.reconnect()
+        if self._reconnected:
+            self._before = nodes.snapshots(folders)
         nodes.require_all()
 
     def attach(self, cleanup: ExitStack, target: Target) -> None:
@@ -69,6 +73,10 @@ class Observation:
 
     def result(self, run: Run, start_ns: int, output: OutputLog) -> RawRun:
         facts = self._facts(run, start_ns, self._nodes.snapshots(self._folders))
+        if self._reconnected:
+            run.warnings.append(
+                f"The connection to {node_set(self._reconnected)} dropped, and was made again."
+            )
         run.partial |= any(
             each.sent and not self._nodes.finished(each.node) for each in facts.captures
         )

@@ -25,6 +25,7 @@ from kptiprof.tracer.version import VERSION
 if TYPE_CHECKING:
     from kptiprof.tracer.recording.archive import Recording
 
+_MOST_REPEATS = 3
 # Called before each run with the finished runs, the number planned, and whether it is traced.
 Progress = Callable[[list[Run], int, bool], None]
 
@@ -176,11 +177,12 @@ def _run_all(
     extender: Extender | None,
     plain_runs: Sequence[RawRun],
 ) -> None:
-    """`order` grows for as long as the extender asks."""
+    """`order` grows as the extender asks, and by each run that a node dropped out of."""
+    repeats = 0
     for position, (pair, traced) in enumerate(order):
         progress(spool.runs, len(order), traced)
         is_last = position + 1 == len(order)
-        with _stdin_rewound(bool(extender) or not is_last):
+        with _stdin_rewound(bool(extender) or nodes.has_agents or not is_last):
             if plain_runs and not traced:
                 plain_runs[pair].facts.run.pair = pair
                 raw: RawRun | None = plain_runs[pair]
@@ -192,6 +194,11 @@ def _run_all(
             spool.add(raw)
         if interrupts.received:
             return
+        is_spoilt = bool(raw and raw.facts.run.partial and raw.facts.run.absent)
+        if is_spoilt and repeats < _MOST_REPEATS and nodes.reconnect():
+            repeats += 1
+            order.insert(position + 1, (pair, traced))
+            continue
         if extender and raw:
             extender.note(raw.facts.run, b"".join(text for text, _ in raw.output.pieces()))
             order += schedule(extender.more_pairs(pair + 1), pair + 1) if is_last else []

@@ -64,7 +64,7 @@ def _lock(handle: int, folder: Path) -> None:
 
 def _resumed(earlier: Sweep, wanted: Sweep, folder: Path) -> Sweep:
     """Rounds and states may be added or dropped. Anything else would mix two experiments."""
-    if earlier.mode == "machine":
+    if earlier.mode in ("machine", "cluster"):
         words = (w for s in earlier.states if s not in wanted.states for w in s.parameters)
         wanted = replace(
             wanted,
@@ -72,6 +72,9 @@ def _resumed(earlier: Sweep, wanted: Sweep, folder: Path) -> Sweep:
             original_microcode=earlier.original_microcode or wanted.original_microcode,
             dropped_parameters=sorted({*earlier.dropped_parameters, *words}),
             reboot=earlier.reboot,
+            switched=earlier.switched,
+            rebooting=earlier.rebooting,
+            failed_over=earlier.failed_over,
         )
     if not any(folder.glob("[!_]*/*.kprof")):
         return wanted

@@ -5,9 +5,11 @@ That half imports neither the command line nor pyarrow, which are slow to load u
 
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kptiprof.tracer.cluster.plan import ClusterPlan
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.scratch import scratch_folder
 from kptiprof.tracer.session.recorder import record
@@ -27,15 +29,13 @@ _ERROR = "error"
 def warm_up(plan: Plan, runs: int) -> None:
     with catching_interrupts() as interrupts:
         for _ in range(runs):
-            run_once(plan, 0, False, interrupts)
+            run_once(replace(plan, cluster=ClusterPlan()), 0, False, interrupts)
             if interrupts.received:
                 raise KptiprofError("Interrupted.", exit_code=128 + interrupts.received)
 
 
 def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> None:
     """Writes `path` if any run ended, even when the guest then failed."""
-    from dataclasses import replace
-
     from kptiprof.tracer.capture.packing import pack
     from kptiprof.tracer.capture.spool import Spool
     from kptiprof.tracer.guests import run_in_guest

@@ -4,11 +4,12 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.scratch import BOOT_ID
+from kptiprof.tracer.recording.manifest import Snapshot
 from kptiprof.tracer.recording.sweep_folder import State, Sweep
 from kptiprof.tracer.sweep.states import ALL_OFF, ORIGINAL, parameter_name, split_words
 from kptiprof.tracer.system.host import read_snapshot
@@ -33,13 +34,13 @@ class Boot:
         return [word for word in self.parameters if word not in state.parameters]
 
 
-def booted_parameters() -> list[str]:
-    return split_words(read_snapshot().get("/proc/cmdline", ""))
+def booted_parameters(snapshot: Snapshot) -> list[str]:
+    return split_words(snapshot.get("/proc/cmdline", ""))
 
 
-def loaded_microcode() -> tuple[str, ...]:
+def loaded_microcode(snapshot: Snapshot) -> tuple[str, ...]:
     """Each revision that a CPU has."""
-    return tuple(read_snapshot().get("microcode", "").split()[::2])
+    return tuple(snapshot.get("microcode", "").split()[::2])
 
 
 def _managed(sweep: Sweep, parameters: Sequence[str]) -> tuple[str, ...]:
@@ -48,17 +49,29 @@ def _managed(sweep: Sweep, parameters: Sequence[str]) -> tuple[str, ...]:
     return tuple(word for word in parameters if parameter_name(word) in names)
 
 
-def original_state(sweep: Sweep) -> State:
-    parameters = _managed(sweep, sweep.original_parameters)
-    return State(name=ORIGINAL, parameters=parameters, microcode=sweep.original_microcode)
+def original_state(sweep: Sweep, node: str | None = None) -> State:
+    words, microcode = sweep.original_parameters, sweep.original_microcode
+    if node:
+        words, microcode = sweep.switched[node].parameters, sweep.switched[node].microcode
+    return State(name=ORIGINAL, parameters=_managed(sweep, words), microcode=microcode)
 
 
 def current_boot(sweep: Sweep) -> Boot:
+    return boot_of(sweep, read_snapshot())
+
+
+def boot_of(sweep: Sweep, snapshot: Snapshot) -> Boot:
     return Boot(
-        id=read_snapshot().get(BOOT_ID, "").strip(),
-        parameters=_managed(sweep, booted_parameters()),
-        microcode=loaded_microcode(),
+        id=snapshot.get(BOOT_ID, "").strip(),
+        parameters=_managed(sweep, booted_parameters(snapshot)),
+        microcode=loaded_microcode(snapshot),
     )
+
+
+def set_by_states(sweep: Sweep) -> list[str]:
+    """Every parameter that a sweep may have put in a boot entry."""
+    own = (word for state in sweep.states for word in state.parameters)
+    return list(dict.fromkeys([*own, *sweep.dropped_parameters]))
 
 
 def instructions(boot: Boot, state: State) -> list[str]:
@@ -83,18 +96,23 @@ def instructions(boot: Boot, state: State) -> list[str]:
     return lines or ["Change nothing: each round needs a boot of its own."]
 
 
-def call_reboot_command(command: str, boot: Boot, state: State) -> None:
-    """The state reaches the command in variables, so that none of it is read as shell syntax."""
-    variables = {
+def state_variables(state: State, surplus: Sequence[str]) -> dict[str, str]:
+    return {
         "KPTIPROF_STATE": state.name,
         "KPTIPROF_ADD": " ".join(state.parameters),
-        "KPTIPROF_REMOVE": " ".join(boot.surplus(state)),
+        "KPTIPROF_REMOVE": " ".join(surplus),
         "KPTIPROF_MICROCODE": state.microcode or "",
     }
+
+
+def call_site_command(option: str, command: str, variables: Mapping[str, str]) -> None:
+    """What it needs reaches it in variables, so that none of that is read as shell syntax."""
     os.sync()
-    status = subprocess.call(["sh", "-c", command], env=os.environ | variables, stdout=sys.stderr)
+    status = subprocess.call(
+        ["sh", "-c", command], env={**os.environ, **variables}, stdout=sys.stderr
+    )
     if status > 0:  # a signal is the shutdown itself
         raise KptiprofError(
-            f"The --reboot-command ended with status {status}: {command}",
+            f"The {option} ended with status {status}: {command}",
             "Correct it and run the sweep again; the finished rounds are kept.",
         )

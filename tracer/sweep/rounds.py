@@ -38,6 +38,7 @@ class Rounds:
         """False if the machine must reboot before the sweep can go on."""
         for state in self.sweep.states:
             self._check(state)
+        self.switcher.show_plan(self._steps())
         self.switcher.resume()
         stuck = None
         while steps := self._steps() or self._further_steps():

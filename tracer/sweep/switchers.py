@@ -31,6 +31,9 @@ class StateSwitcher:
     def __post_init__(self) -> None:
         self._is_warm = False
 
+    def show_plan(self, steps: list[Step]) -> None:
+        """Says beforehand what it will do to other machines."""
+
     def resume(self) -> None:
         """Checks what happened since the sweep last ran."""
 
@@ -152,7 +155,8 @@ class RebootSwitcher(StateSwitcher):
         if self.reboot_command:
             self.tell(f"calling the reboot command for {state.name}")
             self._note_reboot(Reboot(state=state.name, from_boot=boot.id))
-            machine.call_reboot_command(self.reboot_command, boot, state)
+            variables = machine.state_variables(state, boot.surplus(state))
+            machine.call_site_command("--reboot-command", self.reboot_command, variables)
 
     def _note_reboot(self, reboot: Reboot | None) -> None:
         self.sweep.reboot = reboot

@@ -10,7 +10,7 @@ from kptiprof.tracer.recording.manifest import Snapshot
 
 GUEST_VARIABLE = "KPTIPROF_GUEST"
 MOUNTS = "/proc/self/mountinfo"
-_ACCELERATORS = ("tcg", "kvm", "icount")
+_ACCELERATORS = ("tcg", "kvm", "icount", "paced")
 _CPU = "sys/devices/system/cpu"
 _FLAWS, _POLICIES = f"{_CPU}/vulnerabilities", f"{_CPU}/cpufreq"
 _SUMMARISED = ("proc/cpuinfo", "proc/modules", "run/kptiprof-guest/accelerator")

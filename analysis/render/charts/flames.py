@@ -4,6 +4,7 @@ from kptiprof.analysis.ledger.profiles import Weights
 from kptiprof.analysis.render import flame
 from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.flame.sources import (
+    Reach,
     compared_profiles,
     has_helpers,
     imported_profile,
@@ -40,5 +41,13 @@ def differential_flames(comparison: Comparison, phases: list[str]) -> list[Pictu
     wanted = [("all", phase) for phase in matrices]
     if wanted and has_helpers(matrices[wanted[0][1]].everyone):
         wanted.append(("helpers", wanted[0][1]))
-    pairs = (compared_profiles(comparison, *each) for each in wanted)
+    served = {
+        each.name
+        for each in comparison.phases
+        if each.name in matrices and each.servers and all(each.working_threads or (0,))
+    }
+    pairs = (
+        compared_profiles(comparison, time, phase, reach=Reach(time == "all" and phase in served))
+        for time, phase in wanted
+    )
     return [_figure(base, new) for base, new in pairs if base.stacks or new.stacks]

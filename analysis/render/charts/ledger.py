@@ -43,10 +43,10 @@ def waterfall_steps(ledger: Ledger) -> list[Bar]:
     return [*(change_bar(each.name, each) for each in ledger.buckets if each.size), rest]
 
 
-def waterfall(ledger: Ledger) -> Picture | None:
+def waterfall(ledger: Ledger, is_checked: bool = True) -> Picture | None:
     if not ledger.buckets or ledger.working_threads == (0, 0):
         return None
-    steps = waterfall_steps(ledger)
+    steps = waterfall_steps(ledger)[: None if is_checked else -1]
     starts = [ledger.base]
     for step in steps:
         starts.append(starts[-1] + step.change.extra)

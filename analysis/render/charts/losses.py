@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import EngFormatter, NullLocator
 
+from kptiprof.analysis.cluster.capacity import Capacity
 from kptiprof.analysis.ledger.loss import PhaseLoss
 from kptiprof.analysis.render.blocks import Picture
 from kptiprof.analysis.render.charts import canvas
@@ -138,3 +139,29 @@ def _loss_axis(axes: Axes) -> None:
     axes.grid(axis="y")
     axes.yaxis.set_major_formatter(canvas.ticks_as(lambda loss: f"{loss:g}%"))
     axes.set_ylabel("loss; a gain is below zero")
+
+
+def against_clients(capacity: Capacity, loss: PhaseLoss) -> Picture:
+    def draw(figure: Canvas) -> None:
+        axes, counts = figure.add_subplot(), [each.clients for each in capacity.curve]
+        losses = [each.loss_pct for each in capacity.curve]
+        axes.plot(counts, losses, "--o", color=BLUE, markerfacecolor="white", label="extrapolated")
+        axes.plot(
+            capacity.clients, capacity.predicted_pct or 0.0, "o", color=BLUE, label="predicted"
+        )
+        beside = capacity.clients * 1.04
+        axes.plot(beside, loss.measured_pct, "s", color=VERMILION, label="measured")
+        for at, ci, colour in (
+            (capacity.clients, capacity.predicted_ci_pct, BLUE),
+            (beside, loss.measured_ci_pct, VERMILION),
+        ):
+            if ci:
+                axes.vlines(at, *ci, colour, linewidth=1)
+        axes.set_xscale("log")
+        axes.set_xticks(counts, [f"{count:,.0f}" for count in counts])
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.set_xlabel("working threads on the clients")
+        _loss_axis(axes)
+        figure.legend(loc="outside right upper", fontsize=8.5)
+
+    return chart("clients", "Loss against the number of clients, with 95% intervals.", 3.2, draw)

@@ -14,6 +14,7 @@ from kptiprof.analysis.render.documents.parts import (
     SpreadDoc,
     TimesDoc,
 )
+from kptiprof.analysis.render.prose import servers
 from kptiprof.analysis.render.prose.phases import OBSTACLES
 from kptiprof.analysis.render.prose.probes import split_notes
 
@@ -71,6 +72,10 @@ class TierDoc(TimesDoc):
     tier: str | None
 
 
+class NodeTierDoc(TierDoc):
+    on: str | None
+
+
 class WaitDoc(TierDoc):
     threads: str
 
@@ -105,12 +110,63 @@ class TiersDoc(Declared):
     parts: list[TierDoc]
     wait: list[TierDoc]
     rpcs: list[RpcDoc]
-    layers: list[TierDoc]
-    helpers: list[TierDoc]
+    layers: list[NodeTierDoc]
+    helpers: list[NodeTierDoc]
     helper_waits: list[WaitDoc]
     base_jobs: list[JobDoc]
     new_jobs: list[JobDoc]
     notes: list[str]
+
+
+class NamedTimeDoc(TimesDoc):
+    name: str
+
+
+class SizeDoc(TimesDoc):
+    bytes: int
+    count: float
+
+
+class StandoutDoc(Declared):
+    kind: str
+    name: str
+    ns: float
+    others_ns: float
+
+
+class ServerDoc(TimesDoc):
+    role: str
+    rpc: str | None
+    count: float
+    per_unit: float
+    buckets: list[BucketDoc]
+    paths: list[PathDoc]
+    diffuse: DiffuseDoc | None
+    waits: list[NamedTimeDoc]
+    sizes: list[SizeDoc]
+    standouts: list[StandoutDoc]
+
+
+class DemandDoc(TimesDoc):
+    on: str
+    cpus: int
+    utilisation: float
+
+
+class CurveDoc(Declared):
+    clients: float
+    loss_pct: float
+    extrapolated: Annotated[bool, At("is_extrapolated")]
+
+
+class CapacityDoc(Declared):
+    clients: float
+    nodes: list[DemandDoc]
+    bottleneck: Annotated[str | None, At("bottleneck.on")]
+    predicted_pct: Real
+    predicted_ci_pct: Range95
+    no_prediction_because: str | None
+    curve: list[CurveDoc]
 
 
 class PhaseDoc(TimesDoc):
@@ -131,6 +187,8 @@ class PhaseDoc(TimesDoc):
     working_threads: tuple[float, float] | None
     only_launchers: bool
     by_tier: TiersDoc | None
+    servers: list[ServerDoc]
+    capacity: CapacityDoc | None
     base_spread: list[SpreadDoc]
     new_spread: list[SpreadDoc]
     loss: LossDoc
@@ -146,13 +204,27 @@ def path_docs(ledger: PhaseLedger, paths: Iterable[PathDelta]) -> list[PathDoc]:
     return [PathDoc.of(path, loss_points=ledger.loss.points(path.extra)) for path in paths]
 
 
+def server_docs(ledger: PhaseLedger) -> list[ServerDoc]:
+    return [
+        ServerDoc.of(
+            each,
+            buckets=[BucketDoc.of(bucket, loss_points=None) for bucket in each.buckets],
+            paths=[PathDoc.of(path, loss_points=None) for path in each.paths],
+        )
+        for each in ledger.servers
+    ]
+
+
 def phase_doc(ledger: PhaseLedger) -> PhaseDoc:
-    split, tiers = ledger.split, ledger.by_tier
+    split, tiers, capacity = ledger.split, ledger.by_tier, ledger.capacity
+    obstacle = capacity and capacity.obstacle and servers.OBSTACLES[capacity.obstacle]
     return PhaseDoc.of(
         ledger,
         buckets=bucket_docs(ledger),
         paths=path_docs(ledger, ledger.paths),
         by_tier=tiers and TiersDoc.of(tiers, notes=split_notes(tiers.doubts)),
+        servers=server_docs(ledger),
+        capacity=capacity and CapacityDoc.of(capacity, no_prediction_because=obstacle),
         extent=split and ExtentsDoc.of(base=split.extents[0], new=split.extents[1]),
         no_ledger_because=split and split.obstacle and OBSTACLES[split.obstacle],
     )

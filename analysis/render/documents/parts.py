@@ -77,6 +77,7 @@ class FindingDoc(TimesDoc):
     bucket: str
     frames: list[str]
     role: str
+    rpc: str | None
     cost_pct: float
     mechanism: str | None
     waits_for: str | None
@@ -103,7 +104,8 @@ def verdict_doc(verdict: Verdict) -> VerdictDoc:
     findings = [
         FindingDoc.of(
             each,
-            role=_ROLES.get(verdict.tier or "", CLIENT) if each.bucket == frames.WAIT else CLIENT,
+            role=each.role
+            or _ROLES.get((verdict.tier or "") * (each.bucket == frames.WAIT), CLIENT),
             mechanism=verdict.mechanism_in(each.bucket),
         )
         for each in verdict.findings

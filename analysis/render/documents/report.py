@@ -128,12 +128,14 @@ class WaitTimeDoc(TierTimeDoc):
 class LayerTimeDoc(Declared):
     name: str
     tier: str | None
+    on: str | None
     cpu_ns: Annotated[float, At("ns")]
 
 
 class HelperDoc(Declared):
     name: str
     tier: str | None
+    on: str | None
     threads: float
     cpu_ns: float
     runnable_ns: Real
@@ -160,6 +162,14 @@ class RpcTimeDoc(Declared):
     paths: list[SelfTimeDoc]
 
 
+class ServerTimeDoc(Declared):
+    role: str
+    rpc: str | None
+    count: float
+    total_ns: float
+    buckets: list[BucketTimeDoc]
+
+
 class TierTimesDoc(Declared):
     protocols: list[str]
     parts: list[TierTimeDoc]
@@ -168,6 +178,7 @@ class TierTimesDoc(Declared):
     layers: list[LayerTimeDoc]
     helpers: list[HelperDoc]
     helper_waits: list[WaitTimeDoc]
+    servers: list[ServerTimeDoc]
     jobs: list[JobDoc]
     notes: list[str]
 

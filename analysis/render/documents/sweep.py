@@ -10,11 +10,18 @@ from kptiprof.analysis.render.documents.declared import (
     Real,
     Tested,
 )
-from kptiprof.analysis.render.documents.ledger import BucketDoc, PathDoc, bucket_docs, path_docs
+from kptiprof.analysis.render.documents.ledger import (
+    BucketDoc,
+    NamedTimeDoc,
+    PathDoc,
+    bucket_docs,
+    path_docs,
+)
 from kptiprof.analysis.render.documents.parts import (
     SideDoc,
     StateChangeDoc,
     ThroughputDoc,
+    TimesDoc,
     VerdictDoc,
     side_fields,
     verdict_doc,
@@ -24,8 +31,14 @@ from kptiprof.analysis.render.prose.results import sweep_notes
 from kptiprof.analysis.render.prose.sweep import sweep_sentences
 from kptiprof.analysis.results.estimate.bounds import Estimate
 from kptiprof.analysis.results.estimate.prediction import Prediction
+from kptiprof.analysis.results.sweep.checks import switched_state
 from kptiprof.analysis.results.sweep.costs import StateResult, SweepResult
 from kptiprof.tracer.recording.sweep_folder import State
+
+
+class RoleCostDoc(TimesDoc):
+    role: str
+    buckets: list[NamedTimeDoc]
 
 
 class SweptStateDoc(SideDoc):
@@ -49,6 +62,7 @@ class SweptStateDoc(SideDoc):
     unexplained_ci_ns: Annotated[Range95, At("ledger.unexplained.ci")]
     buckets: list[BucketDoc] | None
     top_paths: list[PathDoc]
+    roles: list[RoleCostDoc]
 
 
 class AdditivityDoc(Declared):
@@ -109,6 +123,21 @@ class PredictionDoc(Declared):
     interval_pct: Range95
 
 
+class RoleEstimateDoc(Declared):
+    role: str
+    mechanisms: list[str]
+    cpu_ns: float
+    lower_ns: float
+    upper_ns: float
+    lower_pct: float
+    upper_pct: float
+
+
+class ServerEstimateDoc(Declared):
+    roles: list[RoleEstimateDoc]
+    loss_pct: Range95
+
+
 class EstimateDocument(BoundsDoc, SideDoc, Document):
     """kptiprof estimate"""
 
@@ -117,6 +146,7 @@ class EstimateDocument(BoundsDoc, SideDoc, Document):
     time_ns: float
     cpu_lower_ns: float
     mechanisms: list[MechanismBoundsDoc]
+    servers: ServerEstimateDoc | None
     prediction: PredictionDoc | None
     unseen: list[str]
     notes: list[str]
@@ -124,13 +154,15 @@ class EstimateDocument(BoundsDoc, SideDoc, Document):
 
 def _state_doc(result: StateResult) -> SweptStateDoc:
     side, ledger = result.side, result.ledger
+    host = switched_state(result.state, side)
     return SweptStateDoc.of(
         result,
         **side_fields(side) | {"name": result.state.name},
         folder=side.name,
         rounds=len(side.recordings),
         took_effect=result.problem is None if side.usable else None,
-        active=side.state and sorted(side.state.active),
+        active=host and sorted(host.active),
+        roles=result.roles,
         verdict=result.verdict and verdict_doc(result.verdict),
         buckets=ledger and bucket_docs(ledger),
         top_paths=path_docs(ledger, result.top_paths) if ledger else [],

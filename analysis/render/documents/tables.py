@@ -114,8 +114,8 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
         "wait": (f"name {_CHANGE}", _within(tiers, "wait")),
         "rpcs": (f"tier name base_per_unit new_per_unit figure {_CHANGE}", figures),
         "server_paths": (f"tier name frames {_CHANGE}", _within(rpcs, "paths")),
-        "layers": (f"name tier {_CHANGE}", _within(tiers, "layers")),
-        "helpers": (f"name tier {_CHANGE}", _within(tiers, "helpers")),
+        "layers": (f"name tier {_CHANGE} on", _within(tiers, "layers")),
+        "helpers": (f"name tier {_CHANGE} on", _within(tiers, "helpers")),
         "helper_waits": (f"name threads tier {_CHANGE}", _within(tiers, "helper_waits")),
         "jobs": (f"side {_JOB}", jobs),
     }
@@ -226,8 +226,8 @@ def report_tables(document: ReportDocument) -> list[ExportTable]:
         "tier_parts": ("tier name ns", _within(tiers, "parts")),
         "rpcs": (f"tier name count wait_ns {per_rpc}", rpcs),
         "server_paths": ("tier name frames self_ns", _within(rpcs, "paths")),
-        "layers": ("name tier cpu_ns", _within(tiers, "layers")),
-        "helpers": ("name tier threads cpu_ns runnable_ns wakeups", _within(tiers, "helpers")),
+        "layers": ("name tier cpu_ns on", _within(tiers, "layers")),
+        "helpers": ("name tier threads cpu_ns runnable_ns wakeups on", _within(tiers, "helpers")),
         "helper_waits": ("name threads tier ns", _within(tiers, "helper_waits")),
         "jobs": (_JOB, _within(tiers, "jobs")),
     }

@@ -17,6 +17,7 @@ PSEUDO_FRAMES = {
     "[faults-interrupts]": ("#4a2c17", "faults and interrupts"),
     "[wait]": ("#0b6fb8", "blocked"),
     "[run-queue]": ("#14265c", "waiting for a CPU"),
+    "[queue]": ("#14265c", "waiting for a service thread"),
     "[user]": ("#3d6b62", "user space"),
 }
 OTHER_PSEUDO_FRAME = "#62676e"

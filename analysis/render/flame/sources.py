@@ -2,10 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from kptiprof.analysis.cluster.accounts import has_tiers
+from kptiprof.analysis.cluster.accounts import has_tiers, open_tier_account
 from kptiprof.analysis.cluster.cpu import helper_account
-from kptiprof.analysis.ledger.account import mean_entries
+from kptiprof.analysis.cluster.joined import joined_account
+from kptiprof.analysis.cluster.names import LNET, NETWORK
+from kptiprof.analysis.cluster.served import open_server_accounts
+from kptiprof.analysis.cluster.servers import RPC_UNIT
+from kptiprof.analysis.ledger.account import Account, mean_entries
 from kptiprof.analysis.ledger.ledger import prepare_accounts
 from kptiprof.analysis.ledger.profiles import UNIT, Weights, is_profile, weights_of
 from kptiprof.analysis.ledger.selection import EVERY_NODE, NodeChoice, narrowed_spans
@@ -47,15 +52,31 @@ _DESCRIPTIONS = {
     "wait": "waiting time",
     "helpers": "on-CPU time outside the workload",
 }
+_JOINED = "the client's time, with the servers' scaled into its waits"
 _LONGEST_TITLE = 36
 _MARKED = (frames.THUNKS, frames.WAIT, frames.RUN_QUEUE, TRACING)
 
 
+@dataclass(frozen=True)
+class Reach:
+    """How far beyond the client a graph goes."""
+
+    joined: bool = False
+    rpc: str | None = None  # that kind's handlers alone
+
+
+_CLIENT_ONLY = Reach()
+
+
 def single_profile(
-    side: Side, time: str, phase: str = WHOLE_RUN, nodes: NodeChoice = EVERY_NODE
+    side: Side,
+    time: str,
+    phase: str = WHOLE_RUN,
+    nodes: NodeChoice = EVERY_NODE,
+    reach: Reach = _CLIENT_ONLY,
 ) -> Profile:
     if is_profile(side):
-        return _imported([side], time, phase, nodes)[0]
+        return _imported([side], time, phase, nodes, reach)[0]
     unit, accounts = accounts_of(side)
     if not accounts:
         raise KptiprofError(
@@ -66,26 +87,35 @@ def single_profile(
         unit, accounts = split.unit, phase_accounts(split)
     if nodes:
         accounts = prepare_accounts(narrowed_spans(accounts, nodes), [], one_state=True)[0]
-    return _profile(side, unit, accounts, time, phase, nodes)
+    return _profile(side, unit, accounts, time, phase, nodes, reach)
 
 
 def paired_profiles(
-    base: Side, new: Side, time: str, phase: str = WHOLE_RUN, nodes: NodeChoice = EVERY_NODE
+    base: Side,
+    new: Side,
+    time: str,
+    phase: str = WHOLE_RUN,
+    nodes: NodeChoice = EVERY_NODE,
+    reach: Reach = _CLIENT_ONLY,
 ) -> tuple[Profile, Profile]:
     """From the accounts that `diff` uses, so that the two agree."""
     if is_profile(base) or is_profile(new):
-        was, now = _imported([base, new], time, phase, nodes)
+        was, now = _imported([base, new], time, phase, nodes, reach)
         return was, now
     if found := find_configurations(base, new):
         raise KptiprofError(
             f"{base.name} and {new.name} hold {len(found)} configurations.",
             "Give the two recordings of one configuration.",
         )
-    return compared_profiles(compare(base, new), time, phase, nodes)
+    return compared_profiles(compare(base, new), time, phase, nodes, reach)
 
 
 def compared_profiles(
-    comparison: Comparison, time: str, phase: str, nodes: NodeChoice = EVERY_NODE
+    comparison: Comparison,
+    time: str,
+    phase: str,
+    nodes: NodeChoice = EVERY_NODE,
+    reach: Reach = _CLIENT_ONLY,
 ) -> tuple[Profile, Profile]:
     base, new = comparison.base, comparison.new
     if not (comparison.phases and comparison.phases[0].matrix):
@@ -99,9 +129,9 @@ def compared_profiles(
     if nodes:
         spans = narrowed_spans(before, nodes), narrowed_spans(after, nodes)
         before, after = prepare_accounts(*spans, is_one_state(comparison.state_changes))
-    was = _profile(base, ledger.unit, before, time, phase, nodes)
-    now = _profile(new, ledger.unit, after, time, phase, nodes)
-    if time == "all" and ledger.unexplained and not nodes:
+    was = _profile(base, ledger.unit, before, time, phase, nodes, reach)
+    now = _profile(new, ledger.unit, after, time, phase, nodes, reach)
+    if time == "all" and ledger.unexplained and not (nodes or reach.rpc):
         now.notes.insert(
             0,
             f"This is the time of the traced runs. The plain runs measured "
@@ -111,11 +141,13 @@ def compared_profiles(
     return was, now
 
 
-def _imported(sides: list[Side], time: str, phase: str, nodes: NodeChoice) -> list[Profile]:
-    if time not in ("all", "cpu") or phase != WHOLE_RUN or nodes:
+def _imported(
+    sides: list[Side], time: str, phase: str, nodes: NodeChoice, reach: Reach
+) -> list[Profile]:
+    if time not in ("all", "cpu") or phase != WHOLE_RUN or nodes or reach != _CLIENT_ONLY:
         raise KptiprofError(
-            "An imported profile has no phases, nodes, waiting or helper threads.",
-            "Leave out --time, --phase, --node and --role.",
+            "An imported profile has no phases, nodes, waiting, helper threads or RPCs.",
+            "Leave out --time, --phase, --node, --role, --joined and --rpc.",
         )
     return list(map(imported_profile, weights_of(*sides)))
 
@@ -155,7 +187,7 @@ def _shortened(path: str) -> str:
 
 
 def _helpers(
-    side: Side, accounts: list[WorkloadAccount], tiers: Sequence[str]
+    side: Side, accounts: list[WorkloadAccount], tiers: Sequence[str], must_exist: bool
 ) -> dict[Entry, float]:
     """The time of the threads outside the workload; with `tiers`, of those tiers' alone."""
     if not all(map(has_tiers, accounts)):
@@ -165,7 +197,7 @@ def _helpers(
     recording = accounts[0].record.recording
     threads = recording.table("threads").to_pydict()
     known = {tier for _, tier in map(places_of(recording).role, threads["kind"], threads["name"])}
-    if tiers and known.isdisjoint(tiers):
+    if must_exist and known.isdisjoint(NETWORK if each == LNET else each for each in tiers):
         raise KptiprofError(
             f"No traced thread has the role {' or '.join(tiers)}.",
             f"The roles here: {listed(sorted(filter(None, known))) or 'none'}.",
@@ -173,26 +205,74 @@ def _helpers(
     return mean_entries([helper_account(account, tiers) for account in accounts])
 
 
+def _handlers(
+    side: Side, accounts: list[WorkloadAccount], rpc: str, roles: Sequence[str]
+) -> list[Account]:
+    """Where two roles serve that kind, each has its own root."""
+    runs = [open_server_accounts(open_tier_account(each)) for each in accounts if has_tiers(each)]
+    merged = []
+    for run in runs:
+        own = [
+            a
+            for (role, name), a in run.items()
+            if name == rpc.lower() and role in (roles or [role])
+        ]
+        count, together = sum(each.span.work for each in own), Account()
+        for each in own:
+            for entry, ns in each.entries.items():
+                together.enter(entry, ns * each.span.work / count)
+        merged += [together] * bool(own)
+    if not merged:
+        known = sorted({name for run in runs for _, name in run if name})
+        raise KptiprofError(
+            f"{side.name} has no handler of the RPC {rpc}.",
+            f"It has {listed(known)}." if known else "Record the servers, with --mds and --oss.",
+        )
+    return merged
+
+
+def _joined(side: Side, accounts: list[WorkloadAccount], time: str) -> list[Account]:
+    if time == "helpers" or not all(len(each.span.record.pool.rows("rpcs")) for each in accounts):
+        raise KptiprofError(
+            f"{side.name} has no workload with timed RPCs, so there is nothing to join.",
+            "Record a command on Lustre or NFS, and its servers with --mds and --oss.",
+        )
+    return list(map(joined_account, accounts))
+
+
 def _profile(
-    side: Side, unit: str, accounts: list[WorkloadAccount], time: str, phase: str, nodes: NodeChoice
+    side: Side,
+    unit: str,
+    accounts: list[WorkloadAccount],
+    time: str,
+    phase: str,
+    nodes: NodeChoice,
+    reach: Reach,
 ) -> Profile:
     if not accounts:
         raise KptiprofError(f"No usable run in {side.name} traced {nodes.text}.")
     by_thread = nodes.means_threads(accounts[0].span.record.recording)
-    if by_thread or not any(len(account.threads) for account in accounts):
+    if not reach.rpc and (by_thread or not any(len(account.threads) for account in accounts)):
         if time == "wait":
             raise KptiprofError("Of a server, only on-CPU time is drawn.", "Leave out --time.")
         time = "helpers"  # a server has no workload of its own
     lacking = gap_notes([account.span.record.run for account in accounts])
-    times = {entry: ns for entry, ns in mean_entries(accounts).items() if entry[0] in TIMES[time]}
+    drawn: Sequence[Account] = accounts
+    what = _DESCRIPTIONS[time]
+    if reach.rpc:
+        drawn, unit = _handlers(side, accounts, reach.rpc, nodes.roles), RPC_UNIT
+        what += f" of the handlers of {reach.rpc}"
+    elif reach.joined:
+        drawn, what = _joined(side, accounts, time), _JOINED
+    times = {entry: ns for entry, ns in mean_entries(drawn).items() if entry[0] in TIMES[time]}
     if time == "helpers":
-        times = _helpers(side, accounts, nodes.roles if by_thread else ())
+        times = _helpers(side, accounts, nodes.roles, by_thread)
     runs = [account.span.record.run for account in accounts]
     only = f"; only {nodes.text}" if nodes else ""
     subject = "; ".join(filter(None, side.commands)) or "What was running"
     return Profile(
         title=side.label or _shortened(side.name),
-        subtitle=f"{subject}: {_DESCRIPTIONS[time]}, {phase}, mean of "
+        subtitle=f"{subject}: {what}, {phase}, mean of "
         f"{counted(len(runs), 'traced run')}, probes taken out{only}",
         unit=unit,
         stacks=_stacks(times),

@@ -9,6 +9,7 @@ from importlib.resources import files
 from kptiprof.analysis.render.blocks import (
     Block,
     Content,
+    Folded,
     Heading,
     Items,
     OnPage,
@@ -76,6 +77,8 @@ def _block(block: Block) -> str:
             return f'<figure data-kind="{kind}">{svg}{under}</figure>'
         case Table():
             return _table(block)
+        case Folded(summary, blocks):
+            return f"<details><summary>{_text(summary)}</summary>\n{_blocks(blocks)}</details>"
         case OnPage(make):
             return _blocks(make())
     return ""

@@ -111,6 +111,10 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
             )
             rest = ", and nothing else there explains it" * cause.is_named
             return f"What changed on {where} is {what}{rest}."
+        case Reason.OWN_THUNKS:
+            shares = cause.seen.thunks if cause.seen else {}
+            parts = [f"{shares[key]:.0%} those of {names_of([key])}" for key in cause.suspects]
+            return f"Of the thunks that were sampled, {listed(parts).replace('% ', '% are ', 1)}."
         case Reason.BY_TURNS:
             return (
                 f"The two sides ran at once, by turns, and differ in nothing but {what}, which can "

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from kptiprof.analysis.cluster.names import role_title
 from kptiprof.analysis.render.prose.caveats import account_notes, side_notes
 from kptiprof.analysis.render.prose.clocks import clock_notes, clock_remark
+from kptiprof.analysis.render.prose.servers import with_article
 from kptiprof.analysis.results.estimate.bounds import Estimate
 from kptiprof.analysis.results.estimate.likely import ASSUMED
 from kptiprof.analysis.results.estimate.places import UNBOUNDED, NoExcess, lands_in
@@ -29,6 +31,23 @@ def share_range(*ends: float) -> str:
 
 def estimate_sentences(estimate: Estimate, prediction: Prediction | None) -> tuple[str, str]:
     """The answer, and what goes with it."""
+    answer, more = _on_clients(estimate, prediction)
+    servers = estimate.servers
+    if not (servers and any(each.mechanisms for each in servers.roles)):
+        return answer, more
+    dearest = max(servers.roles, key=lambda each: each.upper_pct)
+    text = (
+        f"On the servers they probably take {share_range(dearest.lower_pct, dearest.upper_pct)} of "
+        f"the CPU time of {with_article(role_title(dearest.role))}"
+    )
+    if servers.loss_pct:
+        text += f", and cost this workload {share_range(*servers.loss_pct)} of its throughput"
+    if not estimate.mechanisms:
+        return f"{text.replace(' they ', ' the mitigations ', 1)}.", "The clients run none."
+    return f"{answer} {text}.", more
+
+
+def _on_clients(estimate: Estimate, prediction: Prediction | None) -> tuple[str, str]:
     subject, total = estimate.subject, estimate.total
     if not estimate.mechanisms:
         return "No mitigation that a recording can bound was running.", ""
@@ -98,8 +117,9 @@ def unseen_costs(estimate: Estimate) -> Iterator[str]:
         "outside these figures."
     )
     yield (
-        "Servers, kernel helper threads and a hypervisor: what their mitigations cost is waiting "
-        "here, and is outside these figures. Estimate or sweep on them too."
+        f"{'Helper threads' if estimate.servers else 'Servers, helper threads'} and a hypervisor: "
+        "what their mitigations cost is waiting here, and is outside these figures."
+        f"{'' if estimate.servers else ' Record the servers too, with --mds and --oss.'}"
     )
     if host.unrecognised:
         yield f"Whatever is behind the unrecognised text in {', '.join(host.unrecognised)}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kptiprof.analysis.cluster.names import LNET, role_title
 from kptiprof.analysis.ledger.findings import Finding
 from kptiprof.analysis.render.prose.places import PLACES
 from kptiprof.analysis.stacks import frames
@@ -12,6 +13,9 @@ _MOST_NAMED = 3
 
 def subject(finding: Finding) -> str:
     """Such as `time in __seccomp_filter`."""
+    if finding.role:
+        where = "in" if finding.role == LNET else "on the"
+        return f"{_activity(finding)} {where} {role_title(finding.role)}"
     return _activity(finding) + f" by the thread {finding.frames[0]}" * finding.in_helper
 
 
@@ -35,7 +39,7 @@ def findings_sentence(findings: Sequence[Finding], unit: str) -> str:
         f"{subject(each)} ({duration(each.extra, signed=True)} per {unit}, "
         f"{percent(abs(each.cost_pct), signed=False)} of the run)"
         for each in findings
-        if not each.behind
+        if not (each.behind or (each.is_echo and findings[0].role))
     ]
     verb = "grew" if findings[0].extra > 0 else "shrank"
     how = "against the rest of the run" if all(each.is_relative for each in findings) else "most"

@@ -57,9 +57,13 @@ def location_sentences(location: Location, sign: int) -> str:
     if location.of_cpu_time:
         sentences.append("The threads take turns, so their waiting follows their CPU time.")
         whole = "the extra CPU time" if sign > 0 else "the CPU time saved"
-    if parts := [_part(location, at, sign) for at in range(len(location.places))]:
+    if parts := place_parts(location, sign):
         sentences.append(f"Of {whole}, {', and '.join(parts)}.")
     return " ".join(filter(None, [*sentences, doubt]))
+
+
+def place_parts(location: Location, sign: int) -> list[str]:
+    return [_part(location, at, sign) for at in range(len(location.places))]
 
 
 def _part(location: Location, at: int, sign: int) -> str:

@@ -4,6 +4,7 @@ import math
 
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.compare import RpcDelta
+from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.ledger.events import CounterClue
 from kptiprof.analysis.ledger.matrix import SMALLEST_FINDING
 from kptiprof.analysis.render.blocks import Block, Paragraph
@@ -16,7 +17,9 @@ from kptiprof.analysis.render.prose.findings import (
 from kptiprof.analysis.render.prose.nodes import straggler_sentence
 from kptiprof.analysis.render.prose.places import location_sentences, tier_sentence
 from kptiprof.analysis.render.prose.probes import silence_warning
+from kptiprof.analysis.render.prose.servers import capacity_sentence, servers_sentence
 from kptiprof.analysis.runs.throughput import Throughput
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state.names import brief
 from kptiprof.analysis.stats.delta import Delta, Interval
 from kptiprof.analysis.text import (
@@ -30,6 +33,7 @@ from kptiprof.analysis.text import (
     percent_interval,
 )
 from kptiprof.analysis.verdict.model import Answer, HiddenCpu, Tally, Verdict
+from kptiprof.analysis.verdict.places import MOST, Location
 
 _MOST_FIGURES = 2
 
@@ -79,14 +83,24 @@ def details(verdict: Verdict) -> list[str]:
     sign, location = verdict.sign, verdict.location
     missing = brief(",".join(verdict.missing_nodes))
     findings = location and verdict.findings and _findings(verdict, location.ledger.unit)
-    is_found = verdict.answer is Answer.FOUND
+    is_found, servers = verdict.answer is Answer.FOUND, verdict.in_servers
+    phase = location.ledger if location and isinstance(location.ledger, PhaseLedger) else None
+    capacity, unit = phase and phase.capacity, phase.unit if phase else ""
     paragraphs = [
         findings if is_found else _figures(verdict),
         verdict.tally and _tally(verdict.tally),
-        location and not location.is_relative and location_sentences(location, sign),
+        location and not location.is_relative and _on_client(verdict, location),
+        servers and servers_sentence(servers, sign, not is_found),
+        capacity
+        and capacity.has_servers
+        and (servers or not is_found)
+        and capacity_sentence(capacity, unit),
         not is_found and findings,
         is_found and _figures(verdict),
-        verdict.in_tier and tier_sentence(verdict.in_tier, sign),
+        verdict.in_tier
+        and verdict.in_tier.tier == verdict.tier
+        and not (servers and servers.share > MOST)
+        and tier_sentence(verdict.in_tier, sign),
         *map(straggler_sentence, verdict.stragglers),
         verdict.cause and cause_sentences(verdict.cause, verdict.changes),
         verdict.control and _control(verdict.control),
@@ -95,6 +109,13 @@ def details(verdict: Verdict) -> list[str]:
         missing and f"Data from {missing} is missing; see the notes.",
     ]
     return [text for text in paragraphs if isinstance(text, str) and text]
+
+
+def _on_client(verdict: Verdict, location: Location) -> str:
+    """Where the servers explain it, the client's own ledger has only a wait to show."""
+    if verdict.in_servers and (location.doubt or verdict.place not in frames.ON_CPU):
+        return ""
+    return location_sentences(location, verdict.sign)
 
 
 def _findings(verdict: Verdict, unit: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.cluster.servers import ServerLedger
 from kptiprof.analysis.ledger.events import EventDeltas
 from kptiprof.analysis.ledger.loss import PhaseLoss
 from kptiprof.analysis.render import charts
@@ -31,6 +32,7 @@ from kptiprof.analysis.render.views.parts import (
     noise_style,
     sides_table,
 )
+from kptiprof.analysis.render.views.servers import folded_tiers, server_blocks
 from kptiprof.analysis.render.views.setting import setting_table
 from kptiprof.analysis.results.application import ApplicationCost
 from kptiprof.analysis.results.comparison import Comparison
@@ -38,6 +40,7 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.throughput import Throughput
 from kptiprof.analysis.text import number, percent
 from kptiprof.analysis.verdict.model import Verdict
+from kptiprof.analysis.verdict.servers import find_in_servers
 
 _MOST_FIGURES = 8
 _SIDES = ("base", "new")
@@ -63,10 +66,16 @@ def diff_view(
     traced = dict(zip(_SIDES, (base.traced, new.traced), strict=True))
     losses = {phase.name: phase.loss for phase in comparison.phases if phase.split}
     chapters: dict[str, list[Block]] = {
+        "Tiers": [OnPage(partial(folded_tiers, ledger)) for ledger in ledgers[:1]],
         "Throughput": [*_throughput(comparison, of_average), _states(comparison)],
         "Where the time went": [
             *(block for ledger in ledgers for block in ledger_blocks(ledger, paths)),
             *_events(comparison.events),
+        ],
+        "Servers": [
+            block
+            for ledger in ledgers
+            for block in server_blocks(ledger, _chosen(comparison, ledger))
         ],
         "Flame graph": [OnPage(lambda: charts.flames.differential_flames(comparison, chosen))],
         "Latency": [OnPage(lambda: charts.latency.latency_charts(list(traced.values())))],
@@ -81,6 +90,14 @@ def diff_view(
     return View(diff_title(base, new), lead, chapters, comparison_notes(comparison))
 
 
+def _chosen(comparison: Comparison, phase: PhaseLedger) -> ServerLedger | None:
+    """The one that the verdict speaks of, or would for this phase."""
+    found = comparison.verdict.in_servers
+    if phase.name != comparison.verdict.phase:
+        found = find_in_servers(phase, phase.sign)
+    return found.ledger if found else None
+
+
 def answer_blocks(
     verdict: Verdict, base: Side, new: Side, costs: Sequence[ApplicationCost] = ()
 ) -> list[Block]:
@@ -90,7 +107,7 @@ def answer_blocks(
 
 def prediction_cells(loss: PhaseLoss | None, row: Throughput, of_average: bool) -> list[str]:
     if loss is None or loss.predicted_pct is None:
-        return ["no ledger", ""]
+        return ["none" if loss and loss.independent else "no ledger", ""]
     change = 0.0 - loss.predicted_pct
     if not row.higher_is_better:
         change = 100 * loss.predicted_pct / (100 - loss.predicted_pct)

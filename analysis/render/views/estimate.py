@@ -1,5 +1,6 @@
 """`kptiprof estimate`: the bounds on what the mitigations cost."""
 
+from kptiprof.analysis.cluster.names import role_title
 from kptiprof.analysis.render.blocks import Blocks, Heading, Items, Paragraph, Table, View
 from kptiprof.analysis.render.prose.estimate import (
     estimate_notes,
@@ -11,6 +12,7 @@ from kptiprof.analysis.render.scales import TimeScale
 from kptiprof.analysis.render.views.parts import aside, describe_runs
 from kptiprof.analysis.results.estimate.bounds import Bounds, Estimate
 from kptiprof.analysis.results.estimate.prediction import Prediction
+from kptiprof.analysis.state.names import names_of
 from kptiprof.analysis.state.status import Status
 
 
@@ -21,7 +23,13 @@ def estimate_view(estimate: Estimate, prediction: Prediction | None) -> View:
     return View(
         f"kptiprof estimate: {side.name}",
         [Paragraph(answer, "bold"), Paragraph(more), aside(f"{side.name}: {describe_runs(side)}")],
-        {"Bounds": [*(_bounds(estimate) if estimate.mechanisms else ()), unseen]},
+        {
+            "Bounds": [
+                *(_bounds(estimate) if estimate.mechanisms else ()),
+                *_servers(estimate),
+                unseen,
+            ]
+        },
         list(estimate_notes(estimate, prediction)),
     )
 
@@ -46,3 +54,19 @@ def _bounds(estimate: Estimate) -> Blocks:
         "Mechanisms share places, so the rows do not add up. `at least` and `at most` hold on any "
         "CPU. `in own code` is the most that a mechanism's own instructions took."
     )
+
+
+def _servers(estimate: Estimate) -> Blocks:
+    if not estimate.servers:
+        return
+    scale = TimeScale(max(each.cpu_ns for each in estimate.servers.roles))
+    table = Table("role", ">CPU time", ">likely", ">share of it", "running")
+    for each in estimate.servers.roles:
+        table.add(
+            role_title(each.role),
+            scale(each.cpu_ns),
+            f"{scale(each.lower_ns)} to {scale(each.upper_ns)}",
+            share_range(each.lower_pct, each.upper_pct),
+            names_of(each.mechanisms) or "none",
+        )
+    yield from (Heading(f"Cost on the servers: {scale.unit} per RPC"), table)

@@ -1,8 +1,9 @@
 """One phase's ledger: its buckets, its call paths, and the tiers and nodes beneath it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.render import charts
 from kptiprof.analysis.render.blocks import Blocks, CallPath, Gauge, Heading, Table, picture
 from kptiprof.analysis.render.scales import WITHIN_NOISE, TimeScale
@@ -22,20 +23,25 @@ from kptiprof.analysis.text import duration, factor_text, percent
 
 
 def ledger_blocks(ledger: PhaseLedger, paths: int = 5) -> Blocks:
-    if ledger.buckets and ledger.working_threads != (0, 0):
-        yield from _buckets(ledger)
-        yield from map(aside, _facts(ledger))
-        yield from _paths(ledger, paths)
+    yield from client_blocks(ledger, paths)
     if ledger.by_tier:
         yield from tier_delta_blocks(ledger.by_tier, ledger)
     yield from spread_blocks({"base": ledger.base_spread, "new": ledger.new_spread}, ledger.name)
 
 
-def _buckets(ledger: PhaseLedger) -> Blocks:
+def client_blocks(ledger: PhaseLedger, paths: int) -> Blocks:
+    if ledger.buckets and ledger.working_threads != (0, 0):
+        yield from bucket_blocks(ledger, ledger.name)
+        yield from map(aside, _facts(ledger))
+        yield from path_blocks(ledger, paths, ledger.loss.points)
+
+
+def bucket_blocks(ledger: Ledger, title: str, is_checked: bool = True) -> Blocks:
+    """One that plain runs cannot check has no `unexplained`."""
     scale = TimeScale.of(ledger)
     few = ", from too few runs to check it" * ledger.provisional
-    yield Heading(f"Ledger, {ledger.name}: {scale.unit} per {ledger.unit}{few}")
-    yield picture(lambda: charts.ledger.waterfall(ledger))
+    yield Heading(f"Ledger, {title}: {scale.unit} per {ledger.unit}{few}")
+    yield picture(lambda: charts.ledger.waterfall(ledger, is_checked))
     table = Table("bucket", *DELTA_TITLES)
     echoes = (frames.WAIT, frames.RUN_QUEUE) * ledger.waiting_follows_cpu(ledger.sign)
     widest = max(abs(each.extra) for each in ledger.buckets if each.name not in echoes) or 1.0
@@ -44,7 +50,10 @@ def _buckets(ledger: PhaseLedger) -> Blocks:
             *cells, mark = scale.cells(bucket)
             last = "an echo" if bucket.name in echoes else Gauge(bucket.extra / widest)
             table.add(bucket.name, *cells, mark or last, style=noise_style(bucket))
-    add_totals(table, ledger, scale)
+    if is_checked:
+        add_totals(table, ledger, scale)
+    else:
+        table.add("all", *scale.cells(ledger), style="bold")
     yield table
 
 
@@ -53,7 +62,8 @@ def _from_to(base: str, new: str) -> str:
 
 
 def _facts(ledger: PhaseLedger) -> Iterator[str]:
-    if (diffuse := ledger.diffuse) and diffuse.significant:
+    least_ns = ledger.matrix.smallest_ns / 2 if ledger.matrix else 0.0
+    if (diffuse := ledger.diffuse) and diffuse.significant and abs(diffuse.extra) >= least_ns:
         yield (
             f"An even change: {diffuse.functions_agreeing} of {diffuse.functions} well-sampled "
             f"functions changed alike, by {factor_text(diffuse.factor)}. That is "
@@ -96,20 +106,21 @@ def _loss_facts(ledger: PhaseLedger) -> Iterator[str]:
             yield f"Traced {traced} of {extents[1].operations or 0:,.0f} ops."
 
 
-def _paths(ledger: PhaseLedger, most: int) -> Blocks:
+def path_blocks(
+    ledger: Ledger, most: int, points: Callable[[float], float | None] | None = None
+) -> Blocks:
     moved, scale = ledger.moved_paths[:most], TimeScale.of(ledger)
     verb = "grew" if ledger.sign > 0 else "shrank"
     if not any(path.beyond_noise() for path in ledger.moved_paths):
         even = " beyond the even change" * bool(ledger.diffuse and ledger.diffuse.significant)
         yield Heading(f"No call path {verb} measurably{even}.")
         return
-    yield Heading(
-        f"Call paths that {verb} most: {scale.unit} per {ledger.unit}, and throughput lost"
-    )
-    table = Table(*DELTA_TITLES[2:], ">lost", "bucket", "path")
+    also = ", and throughput lost" * bool(points)
+    yield Heading(f"Call paths that {verb} most: {scale.unit} per {ledger.unit}{also}")
+    table = Table(*DELTA_TITLES[2:], *[">lost"] * bool(points), "bucket", "path")
     for path in moved:
-        lost = ledger.loss.points(path.extra)
-        cells = ("" if lost is None else percent(lost, signed=False), path.bucket)
+        lost = points and points(path.extra)
+        cells = ["" if lost is None else percent(lost, signed=False)] * bool(points) + [path.bucket]
         table.add(
             *scale.extra(path),
             *cells,

@@ -29,13 +29,20 @@ from kptiprof.analysis.render.views.parts import (
     figure_cells,
     path_key,
 )
+from kptiprof.analysis.render.views.servers import folded_tiers
 from kptiprof.analysis.render.views.setting import setting_table
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.sweep.costs import StateResult, SweepResult
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.state.names import names_of
+from kptiprof.analysis.text import percent
 
-_WAYS = {"task": "per task", "guest": "in guests", "machine": "by reboots"}
+_WAYS = {
+    "task": "per task",
+    "guest": "in guests",
+    "machine": "by reboots",
+    "cluster": "by reboots of its nodes",
+}
 _MOST_FIGURES = 4
 
 
@@ -63,7 +70,7 @@ def _state(comparison: Comparison) -> Blocks:
     yield from verdict_blocks(comparison.verdict)
     ledgers = verdict_ledgers(comparison)
     for ledger in ledgers:
-        yield from ledger_blocks(ledger)
+        yield from folded_tiers(ledger) if ledger.servers else ledger_blocks(ledger)
     yield from charts.flames.differential_flames(comparison, [each.name for each in ledgers])
 
 
@@ -87,6 +94,7 @@ def _costs(result: SweepResult) -> Blocks:
     yield table
     yield Paragraph(sum_sentence(result.additivity) if result.additivity else "")
     yield aside(f"{WITHIN_NOISE} is within noise.")
+    yield from _roles(result.states)
     yield from _figures(result)
     yield from _paths(result.states, scale, measure)
 
@@ -94,8 +102,24 @@ def _costs(result: SweepResult) -> Blocks:
 def _place(comparison: Comparison) -> str:
     """The verdict's, which may be that of one phase among several."""
     place, phase = comparison.verdict.place, comparison.verdict.phase
+    if servers := comparison.verdict.in_servers:
+        place = f"{servers.ledger.title}: {servers.location.established[0]}"
     is_part = len(comparison.splits) > 1 and phase != WHOLE_RUN
     return f"{place} ({phase})" if place and is_part else place or ""
+
+
+def _roles(states: list[StateResult]) -> Blocks:
+    table = Table("state", "role", *DELTA_TITLES[2:], ">change", "largest part")
+    for each in states:
+        for at, role in enumerate(each.roles):
+            largest = max(role.buckets, key=lambda bucket: bucket.beyond_noise())
+            cells = (
+                percent(100 * role.extra / role.base),
+                largest.name * (largest.beyond_noise() > 0),
+            )
+            table.add("" if at else each.state.name, role.title, *Scale().extra(role), *cells)
+    if table.rows:
+        yield from (Heading("Cost by role, whole run: CPU time per RPC"), table)
 
 
 def _figures(result: SweepResult) -> Blocks:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kptiprof.analysis.cluster import names
-from kptiprof.analysis.cluster.compare import RpcDelta, TierLedger
+from kptiprof.analysis.cluster.compare import RpcDelta, TierDelta, TierLedger
 from kptiprof.analysis.cluster.crosscheck import CounterCheck
 from kptiprof.analysis.cluster.functions import FunctionRow
-from kptiprof.analysis.cluster.summary import JobRow, TierBreakdown
+from kptiprof.analysis.cluster.summary import HelperTime, JobRow, ServerTime, TierBreakdown
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.render.blocks import Blocks, CallPath, Heading, Table
 from kptiprof.analysis.render.prose.probes import split_notes
+from kptiprof.analysis.render.prose.servers import nodes_title, service_row
 from kptiprof.analysis.render.scales import UNMEASURED, Scale, TimeScale, noise_mark
 from kptiprof.analysis.render.views.parts import (
     DELTA_TITLES,
@@ -19,6 +20,7 @@ from kptiprof.analysis.render.views.parts import (
     count_text,
     noise_style,
 )
+from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.delta import Delta
 from kptiprof.analysis.text import duration, first_few, listed
 
@@ -36,6 +38,10 @@ _time = Scale()
 
 def _tier(tier: str | None, protocols: tuple[str, ...] = ()) -> str:
     return names.tier_title(tier, protocols) if tier and tier != names.UNKNOWN_TIER else ""
+
+
+def _where(row: TierDelta | HelperTime, protocols: tuple[str, ...]) -> str:
+    return nodes_title(row.on) if row.on else _tier(row.tier, protocols)
 
 
 def _rate(count: float) -> str:
@@ -62,9 +68,10 @@ def tier_delta_blocks(tiers: TierLedger, ledger: Ledger) -> Blocks:
         yield from _rpc_deltas(tiers, rpcs, ledger.unit)
     yield from map(aside, split_notes(tiers.doubts))
     for title, rows in (("layer", tiers.layers), ("helper threads", tiers.helpers)):
-        labelled = [((row.name, _tier(row.tier, tiers.protocols)), row) for row in rows]
-        heading = f"CPU time by {title}, over all threads and nodes"
-        yield from _largest(heading, ledger.unit, (title, "tier"), labelled)
+        labelled = [((row.name, _where(row, tiers.protocols)), row) for row in rows]
+        heading = f"CPU time by {title}, over all threads"
+        column = "on" if any(row.on for row in rows) else "tier"
+        yield from _largest(heading, ledger.unit, (title, column), labelled)
     waits = [((row.threads, row.name), row) for row in tiers.helper_waits]
     yield from _largest(_ASLEEP, ledger.unit, ("threads", "waiting for"), waits)
 
@@ -128,6 +135,8 @@ def tier_time_blocks(tiers: TierBreakdown, unit: str, rows: int) -> Blocks:
     if tiers.rpcs:
         yield from _rpc_times(tiers, rows)
     yield from map(aside, split_notes(tiers.doubts))
+    if tiers.servers:
+        yield from _server_times(tiers.servers)
     if tiers.helpers:
         yield from _helpers(tiers, unit, rows)
     if tiers.helper_waits:
@@ -135,6 +144,17 @@ def tier_time_blocks(tiers: TierBreakdown, unit: str, rows: int) -> Blocks:
         for wait in tiers.helper_waits[:rows]:
             table.add(wait.threads, wait.name, duration(wait.ns))
         yield from (Heading(f"{_ASLEEP}, per {unit}"), table)
+
+
+def _server_times(servers: list[ServerTime]) -> Blocks:
+    times = [{bucket.name: bucket.ns for bucket in each.buckets} for each in servers]
+    shown = [name for name in frames.BUCKETS if any(name in own for own in times)]
+    scale = TimeScale(max(each.total_ns for each in servers))
+    table = Table("server", ">all", *(f">{name}" for name in shown))
+    for each, own in zip(servers, times, strict=True):
+        cells = (scale(own.get(name, 0.0)) for name in shown)
+        table.add(service_row(each.role, each.rpc), scale(each.total_ns), *cells)
+    yield from (Heading(f"The servers' time: {scale.unit} per RPC"), table)
 
 
 def _rpc_times(tiers: TierBreakdown, rows: int) -> Blocks:
@@ -156,11 +176,12 @@ def _rpc_times(tiers: TierBreakdown, rows: int) -> Blocks:
 
 def _helpers(tiers: TierBreakdown, unit: str, rows: int) -> Blocks:
     yield Heading(f"Outside the workload's threads, per {unit}")
-    table = Table("role", "tier", ">threads", ">CPU", ">runnable", ">wake-ups")
+    column = "on" if any(helper.on for helper in tiers.helpers) else "tier"
+    table = Table("role", column, ">threads", ">CPU", ">runnable", ">wake-ups")
     for helper in tiers.helpers[:rows]:
         table.add(
             helper.name,
-            _tier(helper.tier, tiers.protocols),
+            _where(helper, tiers.protocols),
             count_text(helper.threads),
             duration(helper.cpu_ns),
             _time(helper.runnable_ns),
@@ -169,7 +190,7 @@ def _helpers(tiers: TierBreakdown, unit: str, rows: int) -> Blocks:
     yield table
     by_layer: dict[str, float] = defaultdict(float)
     for layer in tiers.layers:
-        by_layer[layer.name] += layer.ns
+        by_layer[layer.name + f" on the {nodes_title(layer.on or '')}" * bool(layer.on)] += layer.ns
     largest = sorted(by_layer.items(), key=lambda item: -item[1])[:rows]
     layers = ", ".join(f"{name} {duration(ns)}" for name, ns in largest)
     yield aside(f"CPU of all threads by layer: {layers}.")

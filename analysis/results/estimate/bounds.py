@@ -20,6 +20,7 @@ from kptiprof.analysis.results.estimate.places import (
     null_syscall,
     why_no_excess,
 )
+from kptiprof.analysis.results.estimate.servers import ServerEstimate, estimate_servers
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import shared_unit, whole_runs
 from kptiprof.analysis.stacks import frames
@@ -90,6 +91,7 @@ class Estimate:
     cpu_lower_ns: float  # a mean over working threads; it holds even where waiting hides it
     mechanisms: list[MechanismBounds]
     no_excess_because: NoExcess | None
+    servers: ServerEstimate | None
 
 
 def _off_cpu_ns(account: WorkloadAccount) -> float:
@@ -232,4 +234,5 @@ def estimate_cost(side: Side) -> Estimate:
         cpu_lower_ns=bounder.cpu_lower_ns(running),
         mechanisms=sorted(rows, key=lambda row: (-row.lower_ns, -row.own_code_ns, -row.upper_ns)),
         no_excess_because=why_no_excess(host, bounder.null) if running else None,
+        servers=estimate_servers(subject.accounts, subject.time_ns),
     )

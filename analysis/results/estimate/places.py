@@ -101,6 +101,7 @@ class Places:
     account: WorkloadAccount
     host: HostState
     null: NullSyscall | None
+    crosses: bool = True  # a server's threads never leave the kernel
 
     def at_least(self, keys: frozenset[str], alone: bool) -> float:
         """`alone` says that no other mechanism acts on a crossing."""
@@ -147,7 +148,8 @@ class Places:
         return max(sampled, counts["syscalls"] * self.null.plain_ns) + others * self.null.plain_ns
 
     def all_crossings(self) -> float:
-        return crossings(self.account.counts) + TICKS_PER_NS * self.account.counts["cpu_ns"]
+        counts = self.account.counts
+        return (crossings(counts) + TICKS_PER_NS * counts["cpu_ns"]) * self.crosses
 
     def aftermath_ns(self, key: str) -> float:
         switched = switches(self.account.counts)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kptiprof.analysis.runs.precision import Precision
-from kptiprof.analysis.runs.sides import Side, load_side, recordings_in
+from kptiprof.analysis.runs.sides import RunRecord, Side, load_side, recordings_in
 from kptiprof.analysis.state import HostState, state_changes
 from kptiprof.analysis.state.changes import changed_mechanisms
+from kptiprof.analysis.state.fleet import BOOT_ID
 from kptiprof.analysis.state.names import names_of
 from kptiprof.tracer.recording.sweep_folder import State
 
@@ -22,22 +23,33 @@ def promised(preset: str) -> tuple[str, ...]:
 
 def why_ineffective(state: State, side: Side, baseline: Side | None) -> str | None:
     """None if every run was in the state, and that differs from the baseline."""
-    hosts = [record.state for record in side.usable]
-    for host in hosts:
+    for name, host in (each for record in side.usable for each in _asked(state, record).items()):
         if problem := _unmet(state, host) if host else "its state was not recorded":
-            return problem
-    first = side.state
+            return f"on {name}, " * bool(name) + problem
+    first = switched_state(state, side)
     if first is None:
         return None
-    for host in filter(None, hosts):
+    for host in filter(None, (next(iter(_asked(state, run).values())) for run in side.usable)):
         if changed := changed_mechanisms(state_changes(first, host)):
             return f"its runs differ among themselves in {names_of(changed)}"
-    if baseline is None or baseline.state is None:
+    if not (before := baseline and switched_state(state, baseline)):
         return None
-    changes = state_changes(baseline.state, first)
+    changes = state_changes(before, first)
     if not any(each.mechanisms or _is_deliberate(each.name) for each in changes):
         return "the kernel runs the same mitigations as in the baseline"
     return None
+
+
+def _asked(state: State, record: RunRecord) -> dict[str, HostState | None]:
+    """By name, the states of the nodes that a cluster's sweep switches; else this machine's."""
+    members = {each.name: each.likeness for each in record.fleet.members}
+    return {name: members.get(name) for name in state.nodes} or {"": record.state}
+
+
+def switched_state(state: State, side: Side) -> HostState | None:
+    """That of the first node that it is asked of."""
+    hosts = (next(iter(_asked(state, run).values())) for run in side.usable or side.runs)
+    return next(filter(None, hosts), None)
 
 
 def _is_deliberate(change: str) -> bool:
@@ -59,10 +71,10 @@ def _unmet(state: State, host: HostState) -> str | None:
 
 def uninvited(state: State, side: Side) -> list[str]:
     """The mechanisms that run although the state asked for them to be off."""
-    if not state.exclusive or side.state is None:
+    if not (state.exclusive and (host := switched_state(state, side))):
         return []
     allowed = {key for name in state.expects for key in promised(name) + _COMPANIONS.get(name, ())}
-    return sorted(side.state.active - allowed)
+    return sorted(host.active - allowed)
 
 
 def state_side(folder: Path, state: State) -> Side:
@@ -91,4 +103,9 @@ class RoundInspector:
         return self.precision.more_rounds(rounds, base, others)
 
     def boots_of(self, state: State) -> set[str | None]:
-        return {run.boot for run in state_side(self.folder, state).runs}
+        """In a cluster, those of every node."""
+        side = state_side(self.folder, state)
+        every_node = (
+            h.before.get(BOOT_ID) for r in side.recordings for run in r.hosts for h in run
+        )
+        return {each and each.strip() for each in every_node}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.cluster.servers import ServerLedger
 from kptiprof.analysis.ledger.paths import PathDelta
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.results.sweep.additivity import Additivity, additivity
@@ -56,6 +57,11 @@ class StateResult:
     @property
     def slower(self) -> bool | None:
         return self.verdict.slower if self.verdict else None
+
+    @property
+    def roles(self) -> list[ServerLedger]:
+        """Each server role's CPU time per RPC."""
+        return [each for each in self.ledger.servers if not each.rpc] if self.ledger else []
 
     @property
     def top_paths(self) -> list[PathDelta]:

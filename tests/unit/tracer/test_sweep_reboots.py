@@ -31,7 +31,7 @@ class Machine:
         self.parameters = list(dict.fromkeys(self.parameters))
         self.boots += 1
 
-    def record(self, plan, path, *_):
+    def record(self, plan, path, *_, **__):
         example = "on" if "pti=on" in self.parameters else "off"
         write_edited(path, example, self.snapshot(), boot=len(self.recorded) % 4)
         self.recorded.append((plan.label, self.boots))
@@ -43,6 +43,7 @@ def machine(monkeypatch, tmp_path):
     pretended = Machine([*SITE, "mitigations=auto"])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("kptiprof.tracer.sweep.machine.read_snapshot", pretended.snapshot)
+    monkeypatch.setattr("kptiprof.cli.sweep.read_snapshot", pretended.snapshot)
     monkeypatch.setattr("kptiprof.tracer.sweep.machine.os.sync", lambda: None)
     monkeypatch.setattr("kptiprof.tracer.sweep.switchers.record", pretended.record)
     monkeypatch.setattr("kptiprof.cli.sweep.check_tracing", lambda _: None)

@@ -1,0 +1,116 @@
+"""Usage: python -m benchmarks.servers FOLDER planted|clients
+
+It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; see docs/platforms.md.
+Finished recordings are kept in FOLDER, and are not made again.
+
+  planted  CPU time in an MDS handler, an OSS handler and the LND, and a lock conflict. This needs
+           the kernel's headers.
+  clients  the predicted and the measured loss of mdtest, with 1 to 8 ranks
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from benchmarks.accuracy.score import print_table
+from benchmarks.servers import paced, planting
+from benchmarks.servers.planting import PLANTED_FUNCTION, Planted
+from kptiprof.analysis.results.comparison import Comparison, compare
+from kptiprof.analysis.runs.sides import load_side
+from kptiprof.tracer.guests import Guest
+
+# Each is about 5% of its ledger's CPU time per RPC.
+PLANTED = {
+    "mds": Planted("mdd_create", 6000, "mds", "mds_reint"),
+    "oss": Planted("ofd_preprw", 4000, "oss", "ost_write"),
+    "lnd": Planted("ksocknal_lib_send_hdr", 3000, "lnet", None),
+}
+_LOCK = "an LDLM lock"
+_WAITS_IN = "ldlm_completion_ast"
+_FOLDER, _WATCHED = "/mnt/lustre/work", "/run/watched"
+_PREPARE = f"""
+mountpoint -q /mnt/lustre || {paced.LUSTRE_UP} alone wbcfs
+mkdir -p /mnt/second
+mountpoint -q /mnt/second ||
+    mount.lustre -o network=tcp "$(lctl list_nids | head -1):/lustre" /mnt/second
+[ -L {_WATCHED} ] || ln -s /mnt/second/idle {_WATCHED}
+mkdir -p /mnt/lustre/idle
+[ ! -e {_FOLDER} ] || mv {_FOLDER} /mnt/lustre/old$$
+mkdir {_FOLDER}
+lctl set_param -n 'ldlm.namespaces.*mdc*.lru_size=clear'
+"""
+
+
+def _record_planted(guest: Guest, folder: Path) -> None:
+    work = ["perl", str(Path(__file__).with_name("work.pl")), _FOLDER, "1000", _WATCHED]
+    options = ["--repeat=3", "--frequency=9973", "--slice-ms=500", "--prepare", _PREPARE]
+    options += ["--probe", f"ptlrpc:{_WAITS_IN}"]
+    # A second mount then holds a lock on the folder that the first one changes.
+    conflict = {"lock": (f"ln -sfn /mnt/second/work {_WATCHED}", "")}
+    planting.record_planted(guest, folder, [*options, "--", *work], PLANTED, conflict, _PREPARE)
+
+
+def _per_rpc(
+    comparison: Comparison, function: str, amount: str, role: str, rpc: str | None
+) -> float:
+    """What the function probes counted on the new side, which is independent of the stacks."""
+    ledger = next(s for s in comparison.phases[0].servers if (s.role, s.rpc) == (role, rpc))
+    rows = comparison.new.recordings[0].table("functions").to_pandas()
+    rows = rows[(rows["function"] == function) & (rows["kind"] == "kernel")]
+    rows = rows[rows["opcode"] == 36] if rpc == "mds_reint" else rows
+    return rows[amount].sum() / len(comparison.new.traced) / ledger.count
+
+
+def _planted_row(folder: Path, name: str) -> list[str]:
+    comparison = planting.compared(folder, name)
+    servers, first = comparison.phases[0].servers, comparison.verdict.findings[0]
+    role, rpc = (PLANTED[name].role, PLANTED[name].rpc) if name in PLANTED else ("mds", "mds_reint")
+    ledger = next(each for each in servers if (each.role, each.rpc) == (role, rpc))
+    if name == "lock":
+        true_ns = _per_rpc(comparison, _WAITS_IN, "blocked_ns", role, rpc)
+        found_ns = sum(each.extra for each in ledger.waits if each.name == _LOCK)
+    else:
+        # The LND sends a header for each request, reply and bulk message.
+        calls = 1.0 if rpc else _per_rpc(comparison, "LNetPut", "entries", role, rpc)
+        true_ns = PLANTED[name].instructions * calls
+        found_ns = sum(f.extra for f in ledger.findings if PLANTED_FUNCTION in f.frames)
+    return [
+        *(name, f"{true_ns:,.0f}", f"{true_ns / ledger.base:.1%}"),
+        f"{first.role}, {first.rpc or 'any RPC'}, {first.frames[-1]}",
+        *(f"{found_ns:,.0f}", f"{found_ns / true_ns - 1:+.0%}"),
+    ]
+
+
+def planted(guest: Guest, folder: Path) -> None:
+    if not (folder / "lock.kprof").exists():
+        _record_planted(guest, folder)
+    print("These figures are instruction counts for each RPC, not timings.")
+    heading = ["Cause", "Planted", "Of the RPC", "First finding", "Charged", "Error"]
+    print_table(heading, [_planted_row(folder, name) for name in (*PLANTED, "lock")])
+
+
+def clients(guest: Guest, folder: Path) -> None:
+    for state in paced.STATES:
+        paced.record_state(guest, state, folder, paced.RANKS)
+    rows = []
+    for ranks in paced.RANKS:
+        sides = (load_side(folder / f"{state}-{ranks}.kprof") for state in paced.STATES)
+        for phase in (each for each in compare(*sides).phases if each.split and each.capacity):
+            loss, ends = phase.loss, phase.loss.measured_ci_pct
+            busy = max(each.utilisation for each in phase.capacity.nodes if each.on != "client")
+            measured = f"{loss.measured_pct:.1f}% ({ends[0]:.1f} to {ends[1]:.1f})"
+            predicted = "none" if loss.predicted_pct is None else f"{loss.predicted_pct:.1f}%"
+            rows.append([str(ranks), phase.name, f"{busy:.0%}", measured, predicted])
+    print("These figures are an emulator's timings.")
+    print_table(["Ranks", "Phase", "Server busy", "Measured loss", "Predicted"], rows)
+
+
+if __name__ == "__main__":
+    parts = {"planted": planted, "clients": clients}
+    supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}") for name in ("KERNEL", "SETUP")]
+    if len(sys.argv) != 3 or sys.argv[2] not in parts or not all(supplied):
+        sys.exit(__doc__)
+    (place := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
+    kernel, setup = map(Path, supplied)
+    lustre = Guest(kernel, ("mitigations=off",), memory_mib=3072, setup=setup, timeout_s=3600)
+    parts[sys.argv[2]](lustre, place)
