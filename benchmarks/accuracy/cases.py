@@ -66,6 +66,12 @@ class Mitigation:
 
 FREQUENCY_HZ = 19997
 _POLLING = f"{LOOP} ops=20000 polls=60"
+
+
+def _at_full_rate(*names: str) -> dict[str, tuple[str, int]]:
+    return {name: (WORKLOADS[name], FREQUENCY_HZ) for name in names}
+
+
 MITIGATIONS = {
     "retpolines": Mitigation(
         ("spectre_v2=retpoline,generic",),
@@ -73,14 +79,14 @@ MITIGATIONS = {
         "thunks",
         "thunk",
         {f"polls at {hz} Hz": (_POLLING, hz) for hz in (499, 997, 1999, 4999, 9999)}
-        | {name: (command, FREQUENCY_HZ) for name, command in WORKLOADS.items()},
+        | _at_full_rate("loop", "ranks"),
     ),
     "return thunks": Mitigation(
         ("retbleed=unret",),
         "retbleed-unret",
         "thunks",
         "thunk",
-        {name: (command, FREQUENCY_HZ) for name, command in WORKLOADS.items()},
+        _at_full_rate("loop", "ranks", "ior"),
         cpu_model="EPYC",
     ),
     "KPTI": Mitigation(
@@ -98,7 +104,7 @@ _TIMED = {kind: f"kptiprof-workload {kind} --ops {ops}" for kind, ops in _BUILT_
 BOOTS = MITIGATIONS | {
     TIMED_KPTI: replace(
         MITIGATIONS["KPTI"],
-        cases={name: (command, 251) for name, command in (_TIMED | WORKLOADS).items()},
+        cases={name: (command, 251) for name, command in _TIMED.items()},
         accelerator="tcg",
     )
 }

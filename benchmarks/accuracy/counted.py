@@ -118,8 +118,9 @@ def _plant(folder: Path, workload: str) -> None:
 
 def _record_cases(folder: Path, mitigation: str) -> None:
     cases = {n: case for n, case in BOOTS[mitigation].cases.items() if is_installed(case[0])}
-    for name, (command, frequency_hz) in cases.items():
+    for command in dict.fromkeys(command for command, _ in cases.values()):
         _bring_into_memory(command)
+    for name, (command, frequency_hz) in cases.items():
         _lab(frequency_hz).record_state(folder / name, State(command), PAIRS)
     states = {name: State(command) for name, (command, _) in cases.items()}
     if mitigation == TIMED_KPTI:

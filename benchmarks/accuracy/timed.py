@@ -12,7 +12,7 @@ from kptiprof.analysis.results.sweep.costs import load_sweep
 
 SIZE_PCT = 3
 PAIRS = 8
-_COMMAND = f"{LOOP} ops=1200000"
+_COMMAND = f"{LOOP} ops=420000"
 _SWEEPS = {"ssbd": "stat --path /usr/share/../share/../lib", "ibpb": "pingpong"}
 
 

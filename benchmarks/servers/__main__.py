@@ -19,7 +19,7 @@ from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.guests import Guest
 
-# Each is about 5% of its ledger's CPU time per RPC.
+# Each is under 5% of its RPC's round trip.
 PLANTED = {
     "mds": Planted("mdd_create", 6000, "mds", "mds_reint"),
     "oss": Planted("ofd_preprw", 4000, "oss", "ost_write"),
@@ -85,7 +85,7 @@ def planted(guest: Guest, folder: Path) -> None:
     if not (folder / "lock.kprof").exists():
         _record_planted(guest, folder)
     print("These figures are instruction counts for each RPC, not timings.")
-    heading = ["Cause", "Planted", "Of the RPC", "First finding", "Charged", "Error"]
+    heading = ["Cause", "Planted", "Of its ledger", "First finding", "Charged", "Error"]
     print_table(heading, [_planted_row(folder, name) for name in (*PLANTED, "lock")])
 
 

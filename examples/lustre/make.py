@@ -11,8 +11,12 @@ from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
 from kptiprof.tracer.recording.archive import write_recording
 
+LUSTRE_UP = Path(__file__).resolve().parents[2] / "tests/lustre/lustre-up.sh"
+_IOR = "ior -k -t 4k -b 24m -o /mnt/lustre/ior"
+# Giving up its locks empties the client's cache, so that the reads reach the OSS.
+_UNCACHE = 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"'
 BENCHMARKS = {
-    "ior": "ior -w -r -e -t 4k -b 32m -o /mnt/lustre/ior",
+    "ior": f"sh -c '{_IOR} -w -e && {_UNCACHE} && {_IOR} -r'",
     "mdtest": "mdtest -F -n 250 -d /mnt/lustre/mdtest",
 }
 
@@ -20,6 +24,7 @@ BENCHMARKS = {
 def record_boot(state: str, kernel: Path, setup: Path) -> None:
     # A sender then blocks before its server runs, as it would if they had a node each.
     commands = ["echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features"]
+    commands.append(f"bash {LUSTRE_UP} alone wbcfs")
     for name, benchmark in BENCHMARKS.items():
         options = f"--raw -q --repeat 5 --frequency 199 --label 'pti={state}, emulated' -o {name}"
         commands += [f"{benchmark} >/dev/null", f"kptiprof record {options} -- {benchmark}"]

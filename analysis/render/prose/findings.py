@@ -9,6 +9,7 @@ from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.text import duration, first_few, listed, percent
 
 _MOST_NAMED = 3
+_NOTABLE_STRETCH = 1.1
 
 
 def subject(finding: Finding) -> str:
@@ -44,6 +45,8 @@ def findings_sentence(findings: Sequence[Finding], unit: str) -> str:
     verb = "grew" if findings[0].extra > 0 else "shrank"
     how = "against the rest of the run" if all(each.is_relative for each in findings) else "most"
     text = f"What {verb} {how} is {listed(first_few(parts, _MOST_NAMED))}."
+    if any(each.stretch > _NOTABLE_STRETCH for each in findings):
+        text = f"{text[:-1]}, counting the threads that queue behind it."
     echoes = [subject(each) for each in findings if each.behind]
     return text + "".join(f" The workload feels that as {each}." for each in echoes[:1])
 
