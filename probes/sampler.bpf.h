@@ -70,28 +70,15 @@ static __always_inline void guess_caller(void *context, struct stack *stack)
 #endif
 }
 
-/* A server does much of its networking in interrupts that find the CPU idle. Each CPU has a
- * stand-in thread for them, whose time only the samples can tell. */
+/* If the sample broke into an interrupt of an idle CPU. Only the samples can tell their time. */
 static __always_inline __u32 idle_interrupt_slot(void *context, struct cpu *cpu)
 {
     struct task_struct *task = (void *)current_task();
-    struct thread *thread;
+    struct thread *thread = thread_in(cpu->interrupts_slot);
 
-    if (!settings.adopt_everything || bpf_get_current_pid_tgid() ||
+    if (!settings.adopt_everything || !thread || bpf_get_current_pid_tgid() ||
         ((__u64 *)context)[STACK_REGISTER] - (__u64)BPF_CORE_READ(task, stack) < TASK_STACK_BYTES)
         return 0;
-    if (!cpu->interrupts_slot && bpf_map_pop_elem(&free_slots, &cpu->interrupts_slot))
-        return 0;
-    thread = thread_in(cpu->interrupts_slot);
-    if (!thread)
-        return 0;
-    if (thread->state == STATE_UNUSED) {
-        __builtin_memcpy(thread->name, "[interrupts]", sizeof("[interrupts]"));
-        thread->start_ns = thread->since_ns = bpf_ktime_get_ns();
-        thread->kind = THREAD_KERNEL;
-        barrier();
-        thread->state = STATE_BLOCKED;
-    }
     thread->counters[CPU_NS] += settings.sample_period_ns;
     return cpu->interrupts_slot;
 }

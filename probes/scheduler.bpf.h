@@ -94,6 +94,8 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 
     if (!cpu)
         return 0;
+    if (settings.adopt_everything && !cpu->interrupts_slot)
+        follow_interrupts(cpu);
     previous = running_thread(cpu);
     previous_slot = cpu->slot;
     cpu->task = context->args[2];

@@ -86,6 +86,23 @@ static __always_inline __u32 adopt(struct task_struct *task)
     return follow(task, kind, STATE_RUNNABLE);
 }
 
+/* A server does much of its networking in interrupts that find the CPU idle. Each CPU has a
+ * stand-in thread for them. */
+static __always_inline void follow_interrupts(struct cpu *cpu)
+{
+    struct thread *thread;
+    __u32 slot = 0;
+
+    if (bpf_map_pop_elem(&free_slots, &slot) || !(thread = element(&threads, slot)))
+        return;
+    __builtin_memcpy(thread->name, "[interrupts]", sizeof("[interrupts]"));
+    thread->start_ns = thread->since_ns = bpf_ktime_get_ns();
+    thread->kind = THREAD_KERNEL;
+    barrier();
+    thread->state = STATE_BLOCKED;
+    cpu->interrupts_slot = slot;
+}
+
 static __always_inline void enter_state(struct thread *thread, enum thread_state state, __u64 now)
 {
     __u64 spent_ns = now > thread->since_ns ? now - thread->since_ns : 0;

@@ -96,6 +96,8 @@ def _find_in(matrix: Matrix, speed: float, smallest_ns: float, whole: Matrix) ->
         if change.significant and change.toward(sign) * stretch >= smallest_ns:
             parts = [(matrix.entries[at], growth[at] * sign) for at in np.flatnonzero(each.columns)]
             echoes = sum(ns for entry, ns in parts if frames.is_peer_wait(*entry))
+            if each.bucket == frames.RUN_QUEUE:
+                echoes = 2 * _DOMINANT * sign * change.base * _cpu_growth(whole)
             findings.append(
                 Finding(
                     **vars(change),
@@ -108,6 +110,12 @@ def _find_in(matrix: Matrix, speed: float, smallest_ns: float, whole: Matrix) ->
                 )
             )
     return findings
+
+
+def _cpu_growth(matrix: Matrix) -> float:
+    """The wait for a busy CPU grows by the same share. Anything more is someone else's doing."""
+    base_ns, new_ns = (side[matrix.on_cpu].sum() for side in (matrix.base_mean, matrix.new_mean))
+    return float(new_ns / base_ns - 1) if base_ns else 0.0
 
 
 def whole_bucket(matrix: Matrix, name: str, change: Delta, is_relative: bool) -> Finding:

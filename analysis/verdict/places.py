@@ -118,8 +118,10 @@ def findings_in(location: Location, sign: int) -> list[Finding]:
     ledger, places = location.ledger, location.established
     found = [each for each in causes(ledger, sign) if not each.is_echo or each.bucket in places[:1]]
     for bucket in (ledger.bucket(name) for name in places if name in frames.MITIGATED):
-        if bucket.significant and ledger.matrix and not location.is_relative:
-            own = [each for each in found if each.bucket == bucket.name]
+        own = [each for each in found if each.bucket == bucket.name]
+        # Where samples slid from path to path, a bucket's own change proves nothing.
+        is_sound = own or not ledger.only_moved
+        if bucket.significant and is_sound and ledger.matrix and not location.is_relative:
             whole = whole_bucket(ledger.matrix, bucket.name, bucket, is_relative=bool(own))
             found = [whole, *(each for each in found if each not in own)]
     return causes_first(sorted(found, key=lambda f: (f.is_echo, -f.toward(sign) * f.stretch)))

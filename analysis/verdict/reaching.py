@@ -197,7 +197,7 @@ def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
             if servers and servers.findings
         ]
         # The client's wait is then only their echo.
-        answers += (each for each in found if not answers or each[0][0].bucket != frames.WAIT)
+        answers += (each for each in found if not answers or each[0][0].bucket in frames.ON_CPU)
         if answers:
             findings, ledger, servers = max(answers, key=lambda each: abs(each[0][0].cost_pct))
             location = (

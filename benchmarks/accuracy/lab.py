@@ -83,9 +83,11 @@ class State:
         return min(times)
 
 
-def doses(command: str, cause: str, sizes_pct: Sequence[float], tries: int) -> list[float]:
-    """Those that slow the command by so much, from untraced trials."""
-    least, trial = CAUSES[cause].least_dose, CAUSES[cause].trial_dose
+def doses(
+    command: str, cause: str, sizes_pct: Sequence[float], tries: int, boost: int = 1
+) -> list[float]:
+    """Those that slow the command by so much. `boost` lifts the trial dose out of the noise."""
+    least, trial = CAUSES[cause].least_dose, CAUSES[cause].trial_dose * boost
     if cause == "compete":
         return [size / (100 + size) for size in sizes_pct]
     base_s = base_of(command, cause).seconds(tries)

@@ -22,7 +22,7 @@ def score_tries(lab: Lab, folder: Path, tries: int) -> list[Score]:
     for at in range(tries):
         cause, place = names[at % len(names)], folder / str(at)
         if not (place / "seconds").exists():
-            dose = doses(f"{LOOP} ops=50000", cause, [SIZE_PCT], tries=25)[0]
+            dose = doses(f"{LOOP} ops=50000", cause, [SIZE_PCT], tries=5, boost=20)[0]
             start = time.monotonic()
             lab.interleave(
                 place, {"base": base_of(_COMMAND, cause), "new": State(_COMMAND, cause, dose)}

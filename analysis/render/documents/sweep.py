@@ -191,6 +191,7 @@ def estimate_document(estimate: Estimate, prediction: Prediction | None) -> Esti
         time_ns=subject.time_ns,
         cpu_lower_ns=estimate.cpu_lower_ns,
         mechanisms=estimate.mechanisms,
+        servers=estimate.servers,
         prediction=prediction,
         unseen=list(unseen_costs(estimate)),
         notes=list(estimate_notes(estimate, prediction)),

@@ -40,16 +40,20 @@ def servers_sentence(found: InServers, sign: int, has_total: bool) -> str:
     ledger, role = found.ledger, found.ledger.role
     shown = [each for each in found.location.places[:2] if each.share >= _SECOND]
     parts = place_parts(replace(found.location, places=shown or found.location.places[:1]), sign)
-    text = f"In {with_article(ledger.title)}, each RPC takes "
+    each = f"each {ledger.rpc or 'RPC'} takes {duration(sum(p.ns for p in found.location.places))}"
+    text = f"{each} {'more' if sign > 0 else 'less'}: {', and '.join(parts)}."
+    where = with_article(names.role_title(role))
+    shares = [
+        f"{share_text(ns / found.whole_ns)} in {with_article(names.role_title(name))}"
+        for name, ns in found.roles.items()
+        if name == role or ns >= _SECOND * found.whole_ns
+    ]
     if has_total:
-        shares = [
-            f"{share_text(ns / found.whole_ns)} is {with_article(names.role_title(name))}"
-            for name, ns in found.roles.items()
-            if name == role or ns >= _SECOND * found.whole_ns
-        ]
-        text = f"Of the {'loss' if sign > 0 else 'gain'}, {listed(shares)}. {text}"
-    ns = sum(place.ns for place in found.location.places)
-    text += f"{duration(ns)} {'more' if sign > 0 else 'less'}: {', and '.join(parts)}."
+        whole = f" of the {'loss' if sign > 0 else 'gain'} is in "
+        where = f"In {where}" if len(shares) > 1 else "There"
+        text = f"{capitalised(listed(shares).replace(' in ', whole, 1))}. {where}, {text}"
+    else:
+        text = f"In {where}, {text}"
     return text + f" Most thunks are called from {listed(found.callers)}." * bool(found.callers)
 
 

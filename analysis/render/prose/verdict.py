@@ -105,7 +105,7 @@ def details(verdict: Verdict) -> list[str]:
         verdict.cause and cause_sentences(verdict.cause, verdict.changes),
         verdict.control and _control(verdict.control),
         verdict.counter_clue and _counter_clue(verdict.counter_clue),
-        verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
+        not servers and verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
         missing and f"Data from {missing} is missing; see the notes.",
     ]
     return [text for text in paragraphs if isinstance(text, str) and text]
@@ -120,6 +120,8 @@ def _on_client(verdict: Verdict, location: Location) -> str:
 
 def _findings(verdict: Verdict, unit: str) -> str:
     first, *others = verdict.findings
+    if not any(each.is_relative for each in verdict.findings):
+        return ""  # the sentence on where the time went has said it
     if verdict.answer is Answer.FOUND and not others:
         return size_sentence(first, unit)
     return findings_sentence(verdict.findings, unit)

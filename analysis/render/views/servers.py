@@ -31,7 +31,7 @@ def server_blocks(phase: PhaseLedger, chosen: ServerLedger | None) -> Blocks:
     for each in phase.servers:
         largest = max(each.buckets, key=lambda bucket: bucket.beyond_noise(phase.sign))
         name = service_row(each.role, each.rpc)
-        part = largest.name * (largest.beyond_noise(phase.sign) > 0)
+        part = largest.name * (min(largest.beyond_noise(phase.sign), each.toward(phase.sign)) > 0)
         table.add(name, f"{each.per_unit:.3g}", *Scale().cells(each), part, style=noise_style(each))
     yield from (Heading("The servers' time per RPC"), table)
     if chosen:

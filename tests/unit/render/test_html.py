@@ -115,6 +115,23 @@ def test_two_flame_graphs_on_one_page_are_independent(page, tmp_path):
         assert [bool(text) for text in found] == [False, True, False]
 
 
+def test_a_click_opens_a_tiers_ledger_and_then_that_of_one_rpc(page, tmp_path):
+    page("diff", DATA / "lustre-planted-base.kprof", DATA / "lustre-planted-oss.kprof")
+    tier = "details:nth-of-type(3)"
+    with chromium(tmp_path / "browser") as browser:
+
+        def shown(selector):
+            return browser.value(f"document.querySelector({selector!r}).innerText")
+
+        browser.open(tmp_path / "page.html")
+        assert shown(tier).startswith("OSS") and "planted_work" not in shown(tier)
+        browser.click(f"{tier} > summary")
+        assert "planted_work" in shown(tier)
+        assert "a bulk transfer" not in shown(f"{tier} details")
+        browser.click(f"{tier} details > summary")
+        assert "a bulk transfer" in shown(f"{tier} details")
+
+
 def test_names_stay_text(page, tmp_path):
     for name, thread in (
         ("a", Thread(name=HOSTILE)),

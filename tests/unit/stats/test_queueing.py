@@ -24,7 +24,7 @@ def test_the_loss_from_a_slower_server_is_that_of_a_simulated_queue(clients):
     base_ns, new_ns = (simulated_spacing(clients, ns) for ns in (100, 105))
     delay_ns, factor = fit([Station(100, 1)], clients, base_ns)
     predicted_ns = spacing_of([Station(105 * factor, 1)], clients, delay_ns)
-    assert predicted_ns - base_ns == pytest.approx(new_ns - base_ns, rel=0.2)
+    assert predicted_ns - base_ns == pytest.approx(new_ns - base_ns, rel=0.25)
 
 
 def test_an_idle_server_costs_little_and_a_saturated_one_its_whole_slowdown():

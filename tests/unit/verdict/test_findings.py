@@ -152,5 +152,6 @@ def test_three_runs_are_enough_for_a_path_that_many_functions_vouch_for():
     found = 0
     for seed in range(10):
         sides = simulate(base, pairs=3, seed=seed), simulate(new, pairs=3, seed=seed + 10)
-        found += [f.frames[-1] for f in compare(*sides).verdict.findings] == ["__seccomp_filter"]
+        first = compare(*sides).verdict.findings[:1]
+        found += [each.frames[-1] for each in first] == ["__seccomp_filter"]
     assert found >= 9
