@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from kptiprof.analysis.stats.welch import ALPHA, Floats, Moments, discoveries, welch_from_moments
 
@@ -41,6 +41,11 @@ class Delta:
     def beyond_noise(self, sign: int = 1) -> float:
         """The same, but 0 too for what a test has put down to noise."""
         return 0.0 if self.significant is False else self.toward(sign)
+
+    def stands_among(self, count: int) -> bool:
+        """Whether it is more than the luckiest of `count` that were searched would be."""
+        margin = (self.ci[1] - self.ci[0]) / 2 if self.ci else np.inf
+        return bool(abs(self.extra) > margin * ndtri(0.025 / count) / ndtri(0.025))
 
     def scaled(self, factor: float) -> "Delta":
         return Delta(

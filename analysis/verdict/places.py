@@ -152,12 +152,12 @@ def locate_in_profile(ledger: Ledger, sign: int, sees_exit: bool) -> Location:
 
 def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place]:
     """The leading one first. They do not overlap: an even change leaves a bucket its excess."""
-    found = [own for bucket in buckets if (own := _beyond_noise(ledger, bucket, sign))]
+    # The scheduler gives the change in CPU time exactly, and no part of it can be far larger.
+    most_ns = 2 * sum(bucket.toward(sign) for bucket in buckets if bucket.name in frames.ON_CPU)
+    found = [own for bucket in buckets if (own := _beyond_noise(ledger, bucket, sign, most_ns))]
     found.sort(key=lambda bucket: -bucket.toward(sign))
     diffuse = ledger.diffuse
-    # The scheduler gives the change in CPU time exactly, and no part of it can be far larger.
-    cpu_ns = sum(bucket.toward(sign) for bucket in buckets if bucket.name in frames.ON_CPU)
-    if not diffuse or diffuse.beyond_noise(sign) <= 0 or diffuse.toward(sign) > 2 * cpu_ns:
+    if not diffuse or diffuse.beyond_noise(sign) <= 0 or diffuse.toward(sign) > most_ns:
         # Noise in the machine's speed moves the big buckets most, so it must not decide the order.
         found.sort(key=lambda b: -min(b.toward(sign), (b.extra - b.even_ns) * sign))
         return [_in_bucket(ledger, bucket, bucket.extra, sign) for bucket in found]
@@ -170,9 +170,12 @@ def _places(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> list[Place
     return leading + sorted(others, key=lambda place: -place.ns)
 
 
-def _beyond_noise(ledger: Ledger, bucket: BucketDelta, sign: int) -> BucketDelta | None:
+def _beyond_noise(
+    ledger: Ledger, bucket: BucketDelta, sign: int, most_ns: float
+) -> BucketDelta | None:
     """Its change, or where the machine's speed blurs that, the part that its findings hold."""
-    if bucket.beyond_noise(sign) > 0 and not (ledger.only_moved and bucket.name in frames.CODE):
+    has_moved = bucket.name in frames.CODE and (ledger.only_moved or bucket.toward(sign) > most_ns)
+    if bucket.beyond_noise(sign) > 0 and not has_moved:
         return bucket
     found = sum(each.extra for each in causes(ledger, sign) if each.bucket == bucket.name)
     return replace(bucket, extra=found, ci=None, even_ns=0.0) if found else None

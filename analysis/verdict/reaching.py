@@ -184,6 +184,7 @@ def _reach_pct(figures: Iterable[Throughput]) -> float:
 
 def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
     """The throughput shows nothing, but a part of the run may. A loss comes before a gain."""
+    searched = sum(len(each.servers) for each in ledgers)
     for sign in (1, -1):
         found = [
             (causes_first(own), each, None)
@@ -194,7 +195,7 @@ def _by_findings(verdict: Verdict, ledgers: Sequence[PhaseLedger]) -> Verdict:
         answers: list[tuple[list[Finding], PhaseLedger, InServers | None]] = [
             (servers.findings, each, servers)
             for each, servers in served
-            if servers and servers.findings
+            if servers and any(own.stands_among(searched) for own in servers.findings[:1])
         ]
         # The client's wait is then only their echo.
         answers += (each for each in found if not answers or each[0][0].bucket in frames.ON_CPU)
@@ -293,7 +294,12 @@ def _with_cause(
 
 
 def _behind_waits(verdict: Verdict) -> dict[str, str]:
-    """A wait for a helper that runs a mitigation's own code counts as that code."""
+    """A wait for a helper or a CPU that runs a mitigation's own code counts as that code."""
+    location, first = verdict.location, next(iter(verdict.findings), None)
+    if location and first and location.established[:1] == [frames.RUN_QUEUE]:
+        queued_ns = abs(first.extra) * (1 - 1 / first.stretch)
+        if first.bucket in frames.MITIGATED and queued_ns >= MOST * location.places[0].ns:
+            return {frames.RUN_QUEUE: first.bucket}
     wait = next((each for each in verdict.findings if each.bucket == frames.WAIT), None)
     own = wait and wait.behind
     if wait and own and own.bucket in frames.MITIGATED and own.extra / wait.extra >= MOST:

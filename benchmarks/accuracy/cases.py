@@ -65,7 +65,11 @@ class Mitigation:
 
 
 FREQUENCY_HZ = 19997
-_POLLING = f"{LOOP} ops=20000 polls=60"
+
+
+def _polling_at(frequency_hz: int) -> tuple[str, int]:
+    """Thunks hold 1% of it, so it runs long enough for 2,000 samples a side or more."""
+    return f"{LOOP} ops={max(20_000, 40_000_000 // frequency_hz)} polls=60", frequency_hz
 
 
 def _at_full_rate(*names: str) -> dict[str, tuple[str, int]]:
@@ -78,7 +82,7 @@ MITIGATIONS = {
         "retpoline",
         "thunks",
         "thunk",
-        {f"polls at {hz} Hz": (_POLLING, hz) for hz in (499, 997, 1999, 4999, 9999)}
+        {f"polls at {hz} Hz": _polling_at(hz) for hz in (499, 997, 1999, 4999, 9999)}
         | _at_full_rate("loop", "ranks"),
     ),
     "return thunks": Mitigation(

@@ -124,9 +124,10 @@ def test_a_click_opens_a_tiers_ledger_and_then_that_of_one_rpc(page, tmp_path):
             return browser.value(f"document.querySelector({selector!r}).innerText")
 
         browser.open(tmp_path / "page.html")
-        assert shown(tier).startswith("OSS") and "planted_work" not in shown(tier)
+        assert shown(tier).startswith("OSS")
+        assert "Ledger, OSS" not in shown(tier)
         browser.click(f"{tier} > summary")
-        assert "planted_work" in shown(tier)
+        assert "Ledger, OSS" in shown(tier)
         assert "a bulk transfer" not in shown(f"{tier} details")
         browser.click(f"{tier} details > summary")
         assert "a bulk transfer" in shown(f"{tier} details")

@@ -6,9 +6,10 @@ from kptiprof.analysis.render.prose.caveats import comparison_notes
 from kptiprof.analysis.render.prose.verdict import headline, verdict_text
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.sides import load_side
+from kptiprof.analysis.stats.delta import Delta
 from kptiprof.tracer.recording.manifest import Turns
 from tests.simulation import ENTRY, FLAWS, PTI, READ_LOOP, Thread, plus, simulate
-from tests.support import shared
+from tests.support import DATA, shared
 
 FILTER = f"read:{ENTRY};__secure_computing;__seccomp_filter"
 
@@ -69,6 +70,27 @@ def test_sampling_in_step_with_a_loop_gives_a_warning_and_no_false_path():
     assert [finding.bucket for finding in result.verdict.findings] == ["thunks"]
     assert any("does not close" in note for note in comparison_notes(result))
     assert "sweep" not in verdict_text(result.verdict)
+
+
+def counted(name):
+    return compare(*(load_side(DATA / f"counted-{name}-{state}.kprof") for state in ("off", "on")))
+
+
+def test_ranks_that_queue_behind_their_thunks_name_retpolines():
+    verdict = counted("ranks").verdict
+    assert (verdict.place, verdict.findings[0].bucket) == ("run-queue", "thunks")
+    assert verdict.mitigations == ["retpoline"]
+
+
+def test_a_bucket_that_grew_far_more_than_the_cpu_time_is_not_the_place():
+    result = counted("few-samples")
+    assert result.phases[0].bucket("user").significant
+    assert result.verdict.place is None
+
+
+def test_the_luckiest_of_many_ledgers_needs_a_wider_margin():
+    change = Delta(base=10, new=13, extra=3, ci=(0.5, 5.5))
+    assert [change.stands_among(count) for count in (1, 20)] == [True, False]
 
 
 LOCK = "futex:do_futex;futex_wait"
