@@ -45,6 +45,7 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
             account.charge_probe(frames.SWITCH_PROBES, switches * each_ns, frames.hides_scheduler)
         _remove_function_probes(account)
         _remove_collector(account)
+        _remove_longer_queueing(account)
 
 
 def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
@@ -73,7 +74,30 @@ def _remove_collector(account: WorkloadAccount) -> None:
         in_run = (1 - (rows["slice"].map(ends) - run_ns).clip(0) / rows["cpu_ns"].clip(1)).clip(0)
         ns = (rows["ns_per_cpu"] * in_run * rows["share"]).sum() / span.work
         ns /= len(record.pool.clients)
-    account.charge_probe(frames.COLLECTOR, ns, lambda bucket, _: bucket == frames.RUN_QUEUE)
+    account.charge_probe(frames.COLLECTOR, ns, _is_queueing)
+
+
+def _remove_longer_queueing(account: WorkloadAccount) -> None:
+    """A thread that shares its CPU waits in proportion to its own CPU time, probes included.
+
+    The wait after a wake-up does not grow so, hence the share of switches that were preemptions.
+    """
+    cpu_ns, preempted = account.counts["cpu_ns"], account.counts["involuntary_switches"]
+    if not (cpu_ns and preempted):
+        return
+    queued_ns = account.bucket_ns(frames.RUN_QUEUE)
+    peers_ns = min(queued_ns, max(account.concurrency - 1, 0.0) * cpu_ns)
+    # Another process also takes its share while the collector runs.
+    rivals_ns = (queued_ns - peers_ns) / (
+        1 + account.probes[frames.COLLECTOR] / (cpu_ns + peers_ns)
+    )
+    kept_ns = (peers_ns + rivals_ns) * min(account.bucket_ns(*frames.ON_CPU) / cpu_ns, 1.0)
+    share = preempted / (preempted + account.counts["voluntary_switches"])
+    account.move_to_probe(frames.COLLECTOR, (queued_ns - kept_ns) * share, _is_queueing)
+
+
+def _is_queueing(bucket: str, _: frames.Frames) -> bool:
+    return bucket == frames.RUN_QUEUE
 
 
 def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool) -> None:

@@ -25,7 +25,7 @@ BUCKETS = (*ON_CPU, WAIT, RUN_QUEUE)
 SYSCALL_PROBES = "syscall-probes"
 SWITCH_PROBES = "switch-probes"
 FUNCTION_PROBES = "function-probes"
-COLLECTOR = "collector"  # waiting for a CPU that it holds
+COLLECTOR = "collector"  # waiting for a CPU, because of it or of the probes
 SAMPLER = "sampler"
 PROBES = (SYSCALL_PROBES, SWITCH_PROBES, FUNCTION_PROBES, COLLECTOR, SAMPLER)
 

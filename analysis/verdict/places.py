@@ -9,6 +9,7 @@ from enum import Enum, auto
 from kptiprof.analysis.ledger.findings import Finding, whole_bucket
 from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
 from kptiprof.analysis.ledger.paths import PathDelta
+from kptiprof.analysis.ledger.wakers import follow
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.state.mechanisms import DIFFUSE
@@ -17,6 +18,7 @@ MOST = 0.6
 _NEARLY_ALL_EVEN = 0.8
 _SECOND_PLACE = 0.25
 _OVERSTATED = 1.1
+_QUEUEING = 1.5  # threads for each CPU
 # A profile's bucket is a finding when its share of the change passes its own share by this.
 _BEYOND_EVEN = 0.15
 
@@ -68,9 +70,11 @@ def locate(ledger: Ledger, sign: int) -> Location:
     buckets = [
         each for each in ledger.buckets if not (crowded_ns and each.name == frames.RUN_QUEUE)
     ]
-    if of_cpu_time := ledger.waiting_follows_cpu(sign):
+    stretch = _stretch_of_findings(ledger, sign)
+    if of_cpu_time := bool(stretch) or ledger.waiting_follows_cpu(sign):
         buckets = [bucket for bucket in buckets if bucket.name in frames.ON_CPU]
-        whole_ns = sum(max(bucket.toward(sign), 0.0) for bucket in buckets)
+        cpu_ns = sum(max(bucket.toward(sign), 0.0) for bucket in buckets)
+        whole_ns = whole_ns / stretch if stretch else cpu_ns
     places = _places(ledger, buckets, sign)
     if not places:
         return Location(ledger, doubt=Doubt.ALL_NOISE)
@@ -85,6 +89,13 @@ def locate(ledger: Ledger, sign: int) -> Location:
         is_overstated=found_ns > _OVERSTATED * whole_ns,
         shares={place.name: place.share for place in places},
     )
+
+
+def _stretch_of_findings(ledger: Ledger, sign: int) -> float | None:
+    """Where most of the loss is threads that queue for a CPU behind what was found."""
+    found = [each for each in causes(ledger, sign) if each.stretch >= _QUEUEING]
+    with_queue_ns = sum(each.toward(sign) * each.stretch for each in found)
+    return found[0].stretch if with_queue_ns >= MOST * abs(ledger.extra) else None
 
 
 def locate_among(ledger: Ledger, buckets: list[BucketDelta], sign: int) -> Location:
@@ -112,11 +123,23 @@ def causes_first(findings: Iterable[Finding]) -> list[Finding]:
     return ordered
 
 
-def findings_in(location: Location, sign: int) -> list[Finding]:
+def unfound_wait(location: Location) -> list[Finding]:
+    """Where waiting took the loss but no one wait stands out, all of it, followed to its waker."""
+    ledger = location.ledger
+    is_found = any(each.bucket == frames.WAIT for each in ledger.findings)
+    if is_found or location.established[:1] != [frames.WAIT] or not ledger.matrix:
+        return []
+    whole = whole_bucket(ledger.matrix, frames.WAIT, ledger.bucket(frames.WAIT), is_relative=False)
+    followed = follow(replace(whole, stretch=1.0), ledger.matrix, speed=1.0)
+    return [followed] if whole.significant else []
+
+
+def findings_in(location: Location, sign: int, more: Iterable[Finding] = ()) -> list[Finding]:
     """For a measured change. Where that lies in a mitigation's own code, all of the bucket's
     change counts, since the rest of the run may have slowed only in its wake."""
     ledger, places = location.ledger, location.established
     found = [each for each in causes(ledger, sign) if not each.is_echo or each.bucket in places[:1]]
+    found += more
     for bucket in (ledger.bucket(name) for name in places if name in frames.MITIGATED):
         own = [each for each in found if each.bucket == bucket.name]
         # Where samples slid from path to path, a bucket's own change proves nothing.

@@ -33,6 +33,7 @@ from kptiprof.analysis.verdict.places import (
     locate,
     locate_findings,
     locate_in_profile,
+    unfound_wait,
 )
 from kptiprof.analysis.verdict.servers import InServers, find_in_servers
 from kptiprof.analysis.verdict.tiers import explaining_tier
@@ -248,7 +249,7 @@ def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
     return replace(
         verdict,
         provisional=verdict.provisional or ledger.provisional,
-        findings=findings_in(location, sign),
+        findings=findings_in(location, sign, unfound_wait(location)),
         location=location,
         in_tier=explaining_tier(tiers, sign) if tiers else None,
         stragglers=[
@@ -294,12 +295,7 @@ def _with_cause(
 
 
 def _behind_waits(verdict: Verdict) -> dict[str, str]:
-    """A wait for a helper or a CPU that runs a mitigation's own code counts as that code."""
-    location, first = verdict.location, next(iter(verdict.findings), None)
-    if location and first and location.established[:1] == [frames.RUN_QUEUE]:
-        queued_ns = abs(first.extra) * (1 - 1 / first.stretch)
-        if first.bucket in frames.MITIGATED and queued_ns >= MOST * location.places[0].ns:
-            return {frames.RUN_QUEUE: first.bucket}
+    """A wait for a helper that runs a mitigation's own code counts as that code."""
     wait = next((each for each in verdict.findings if each.bucket == frames.WAIT), None)
     own = wait and wait.behind
     if wait and own and own.bucket in frames.MITIGATED and own.extra / wait.extra >= MOST:

@@ -83,7 +83,7 @@ def _boot(
 def _bring_into_memory(command: str) -> None:
     """Each opening of one of the host's files would put the host's delay on the clock."""
     with State(command).entered() as words:
-        trace = ["strace", "-fqqz", "-e", "trace=openat,execve", *words]
+        trace = ["strace", "-fqqz", "--seccomp-bpf", "-e", "trace=openat,execve", *words]
         calls = subprocess.run(trace, capture_output=True, text=True, check=True).stderr
     names = {*re.findall(r'"(/(?:usr|lib|etc)[^"]*)", O_', calls), *words[:1], _LOADER}
     names |= {*re.findall(r'execve\("([^"]*)"', calls), str(bundled(LAUNCHER))}

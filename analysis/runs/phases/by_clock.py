@@ -83,17 +83,20 @@ def fio_waves(timeline: Timeline) -> list[tuple[float, float]]:
 
 
 def _job_lives(threads: pd.DataFrame) -> list[tuple[float, float]]:
-    """Jobs start after fio's statistics thread, which is the last of its own threads to end."""
+    """Jobs start after fio's statistics thread, and end before it. A thread that a job starts,
+    as some engines do, may outlive them all."""
     lives: list[tuple[float, float]] = []
     while len(threads):
         main = threads.iloc[0]
         later = threads.iloc[1:]
         is_own = later["start_ns"] < main["end_ns"]
         own, threads = later[is_own], later[~is_own]
-        helpers = own[own["pid"] == main["pid"]]
-        if len(helpers):
-            jobs = own[own["start_ns"] > helpers["start_ns"][helpers["end_ns"].idxmax()]]
-            lives += zip(jobs["start_ns"].tolist(), jobs["end_ns"].tolist(), strict=True)
+        helpers = own[own["pid"] == main["pid"]].sort_values("end_ns", ascending=False)
+        for start_ns, end_ns in zip(helpers["start_ns"], helpers["end_ns"], strict=True):
+            outlive = (own["pid"] == main["pid"]) & (own["end_ns"] > end_ns)
+            if len(jobs := own[(own["start_ns"] > start_ns) & ~outlive]):
+                lives += zip(jobs["start_ns"].tolist(), jobs["end_ns"].tolist(), strict=True)
+                break
     return lives
 
 

@@ -78,14 +78,31 @@ def counted(name):
 
 def test_ranks_that_queue_behind_their_thunks_name_retpolines():
     verdict = counted("ranks").verdict
-    assert (verdict.place, verdict.findings[0].bucket) == ("run-queue", "thunks")
-    assert verdict.mitigations == ["retpoline"]
+    assert (verdict.findings[0].bucket, verdict.mitigations) == ("thunks", ["retpoline"])
 
 
 def test_a_bucket_that_grew_far_more_than_the_cpu_time_is_not_the_place():
     result = counted("few-samples")
     assert result.phases[0].bucket("user").significant
     assert result.verdict.place is None
+
+
+def planted_in_fio(cause):
+    return compare(*(load_side(DATA / f"counted-fio-{name}.kprof") for name in ("base", cause)))
+
+
+def test_a_rival_for_the_cpu_is_charged_without_the_time_that_tracing_added():
+    result = planted_in_fio("compete")
+    ledger = result.verdict.location.ledger
+    assert (result.verdict.findings[0].bucket, ledger.name) == ("run-queue", "io")
+    assert ledger.bucket("run-queue").extra == pytest.approx(ledger.extra, rel=0.1)
+
+
+def test_a_noisy_wait_is_followed_to_a_thread_that_a_fio_job_started():
+    verdict = planted_in_fio("lock").verdict
+    first = verdict.findings[0]
+    assert (first.frames[0], first.frames[-1]) == ("lock-holder", "do_nanosleep")
+    assert verdict.location.ledger.name == "io"
 
 
 def test_the_luckiest_of_many_ledgers_needs_a_wider_margin():
