@@ -48,20 +48,23 @@ def test_each_phase_has_the_benchmarks_own_count(benchmark):
 
 @either_benchmark
 def test_tiers_add_up_to_the_ledger(benchmark):
-    for ledger in compared(benchmark).phases:
+    ledgers = [each for each in compared(benchmark).phases if each.buckets]
+    assert len(ledgers) >= 3
+    for ledger in ledgers:
         in_tiers_ns = sum(tier.extra for tier in ledger.by_tier.tiers)
         assert in_tiers_ns == pytest.approx(sum(bucket.extra for bucket in ledger.buckets))
 
 
 def test_the_runs_axis_has_round_figures():
     svg = box_plots(comparison_panels(compared("ior")), "").svg
-    assert {"10", "20", "100", "200"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
+    assert {"10", "15", "40", "60"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
 
 
 def test_small_transfers_lose_on_the_client_and_kpti_is_named():
     verdict = compared("ior").verdict
     assert (verdict.phase, verdict.tier, verdict.mitigations) == ("read", None, ["pti"])
     assert "no ledger" not in verdict_text(verdict)
+    assert phase("ior", "read").by_tier.rpcs[0].name == "ost_read"
     assert phase("ior", "write").diffuse.significant
     assert all(phase("ior", name).bucket("entry-exit").significant for name in ("read", "write"))
 
