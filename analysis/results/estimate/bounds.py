@@ -150,12 +150,16 @@ def _widened(values: Sequence[float], direction: int) -> float:
     return fmean(values) + direction * float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * error
 
 
-def _in_wall_time(account: WorkloadAccount, cpu_ns: float) -> float:
-    """At worst the other threads wait for each delay too, and it has to queue for a busy CPU."""
+def _in_wall_time(account: WorkloadAccount, cpu_ns: float, at_worst: bool = True) -> float:
+    """At worst the other threads wait for each delay too, and it has to queue for a busy CPU.
+
+    More likely it queues behind those same threads, so the two do not multiply.
+    """
     unsplit = gaps.RUN_QUEUE in gaps_in([account])
     queued_ns = _off_cpu_ns(account) if unsplit else account.bucket_ns(frames.RUN_QUEUE)
     queueing = queued_ns / account.bucket_ns(*frames.ON_CPU)
-    stretch = max(account.concurrency, 1.0) * (1 + queueing)
+    factors = max(account.concurrency, 1.0), 1 + queueing
+    stretch = factors[0] * factors[1] if at_worst else max(factors)
     return min(cpu_ns * stretch, cpu_ns + _off_cpu_ns(account))
 
 
@@ -209,7 +213,7 @@ class _Bounder:
         for run in self._runs:
             cost, account = likely_cpu_ns(run, keys, self._running), run.account
             lows.append(cost.low * _stretch(account) * _is_on_the_path(self._subject))
-            highs.append(_in_wall_time(account, cost.high))
+            highs.append(_in_wall_time(account, cost.high, at_worst=False))
         return Range(fmean(lows), fmean(highs)).times(self._subject.plain_factor)
 
 

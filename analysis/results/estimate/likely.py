@@ -43,9 +43,9 @@ _SWITCH_INSTRUCTIONS = {"rsb-fill": Range(80, 130)}
 _BARE_SYSCALL_NS = Range(40, 150)
 # An emulator's bare syscall, as a share of what the probes add to one.
 _BARE_IN_PROBES = Range(0.1, 1.0)
-# A thunk's cost over its sampled time. The branch that it replaces was not free, and a
-# misprediction is partly sampled at its target.
-_THUNK_FACTOR = Range(0.7, 1.7)
+# A thunk's cost over its sampled time. The branch that it replaces was not free, and neither was
+# the padding around that. A misprediction is partly sampled at its target.
+_THUNK_FACTOR = Range(0.55, 1.6)
 # The pages that are touched anew between two crossings, beyond those of a null syscall.
 _REFILLED_PAGES = Range(8, 64)
 _MOST_IN_REFILLS = Range(0.25, 0.85)  # of the kernel's and the user's own code

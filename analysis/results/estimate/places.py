@@ -108,7 +108,8 @@ class Places:
         counts = self.account.counts
         floor = 0.0
         if "pti" in keys & self.host.active and self.host.arch == "x86_64":
-            floor = FASTEST_KPTI_NS * counts["syscalls"]
+            # On the instruction clock, a write to CR3 takes no longer than any other instruction.
+            floor = FASTEST_KPTI_NS * counts["syscalls"] * (not self.host.counts_instructions)
         on_crossing = any(lands_in(key, frames.ENTRY_EXIT) for key in keys)
         if not (alone and on_crossing and self.null) or why_no_excess(self.host, self.null):
             return floor
