@@ -1,4 +1,4 @@
-"""A cluster's sweep over real ssh. A "reboot" makes a new host, with a pretended command line."""
+"""A cluster's sweep over real ssh. A "reboot" makes a new host, with a pretended kernel state."""
 
 import os
 import signal
@@ -38,7 +38,9 @@ def site(cluster):
         cluster[name].run(
             f"cp entry-{name} /run/cmdline; echo {uuid.uuid4()} >/run/boot_id;"
             "mount --bind /run/cmdline /proc/cmdline;"
-            "mount --bind /run/boot_id /proc/sys/kernel/random/boot_id"
+            "mount --bind /run/boot_id /proc/sys/kernel/random/boot_id;"
+            "sed 's/.*noinvpcid.*/Mitigation: PTI/; t; s/.*/Vulnerable/' /run/cmdline >/run/pti;"
+            "mount --bind /run/pti /sys/devices/system/cpu/vulnerabilities/meltdown"
         )
 
     def serve():
