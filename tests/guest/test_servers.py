@@ -60,7 +60,8 @@ def test_the_joined_graph_reaches_the_planted_time_and_adds_up(folder, cli):
 
     joined = stacks("--joined")
     assert sum(joined.values()) == pytest.approx(sum(stacks().values()), rel=0.01)
-    heaviest = max((stack for stack in joined if stack.endswith(PLANTED_FUNCTION)), key=joined.get)
-    assert heaviest.startswith("perl;mkdir;")
-    assert ";[network];[server nfs4_compound];" in heaviest
+    # NFSv4 has one kind of RPC, so its handlers' time is shared out over every wait for one.
+    reaching = [stack for stack in joined if stack.endswith(PLANTED_FUNCTION)]
+    assert any(stack.startswith("perl;mkdir;") for stack in reaching)
+    assert all(";[network];[server nfs4_compound];" in stack for stack in reaching)
     assert any(stack.endswith(PLANTED_FUNCTION) for stack in stacks("--rpc", "nfs4_compound"))
