@@ -135,7 +135,9 @@ def _pooled_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool)
     calls *= (all_calls / calls.sum(axis=1).clip(1e-300))[:, None]
     unnamed_ns = sum(each.probes[frames.SYSCALL_PROBES] for each in accounts) - named_ns.sum()
     # Samples in a probe also stand for their share of the sampler's time.
-    known = np.array([_calibrated_syscall_ns(each) * _with_sampler(each) for each in accounts])
+    known = np.array(
+        [_calibrated_syscall_ns(calibration_of(each)) * _with_sampler(each) for each in accounts]
+    )
     known = np.full(len(known), np.median(known)) if one_state else known
     made = calls.sum(axis=0).clip(1e-300)
     beyond = (named_ns.sum(axis=0) - known @ calls) / made + unnamed_ns / all_calls.sum()
@@ -148,8 +150,7 @@ def _with_sampler(account: WorkloadAccount) -> float:
     return 1 + account.probes[frames.SAMPLER] / (account.bucket_ns(*frames.ON_CPU) or 1.0)
 
 
-def _calibrated_syscall_ns(account: WorkloadAccount) -> float:
-    calibration = calibration_of(account)
+def _calibrated_syscall_ns(calibration: Calibration | None) -> float:
     return calibration.syscall_traced_ns - calibration.syscall_plain_ns if calibration else 0.0
 
 
@@ -188,13 +189,11 @@ def _switch_probe_ns(account: WorkloadAccount) -> float | None:
     if calibration is None:
         return None
     sampled_ns = account.probes[frames.SYSCALL_PROBES] / (account.counts["syscalls"] or 1.0)
-    syscall_ns = max(_calibrated_syscall_ns(account), sampled_ns)
-    return switch_probe_ns(calibration, syscall_ns)
+    return switch_probe_ns(calibration, sampled_ns)
 
 
-def switch_probe_ns(calibration: Calibration, syscall_ns: float | None = None) -> float:
-    if syscall_ns is None:
-        syscall_ns = calibration.syscall_traced_ns - calibration.syscall_plain_ns
+def switch_probe_ns(calibration: Calibration, sampled_ns: float = -np.inf) -> float:
+    syscall_ns = max(_calibrated_syscall_ns(calibration), sampled_ns)
     added_ns = calibration.switch_traced_ns - calibration.switch_plain_ns
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)
 

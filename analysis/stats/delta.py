@@ -45,7 +45,7 @@ class Delta:
     def stands_among(self, count: int) -> bool:
         """Whether it is more than the luckiest of `count` that were searched would be."""
         margin = (self.ci[1] - self.ci[0]) / 2 if self.ci else np.inf
-        return bool(abs(self.extra) > margin * ndtri(0.025 / count) / ndtri(0.025))
+        return bool(abs(self.extra) > margin * ndtri(ALPHA / 2 / count) / ndtri(ALPHA / 2))
 
     def scaled(self, factor: float) -> "Delta":
         return Delta(

@@ -130,8 +130,9 @@ def unfound_wait(location: Location) -> list[Finding]:
     if is_found or location.established[:1] != [frames.WAIT] or not ledger.matrix:
         return []
     whole = whole_bucket(ledger.matrix, frames.WAIT, ledger.bucket(frames.WAIT), is_relative=False)
-    followed = follow(replace(whole, stretch=1.0), ledger.matrix, speed=1.0)
-    return [followed] if whole.significant else []
+    if not whole.significant:
+        return []
+    return [follow(replace(whole, stretch=1.0), ledger.matrix, speed=1.0)]
 
 
 def findings_in(location: Location, sign: int, more: Iterable[Finding] = ()) -> list[Finding]:

@@ -84,9 +84,9 @@ def reach_verdict(
     if events and diffuse and diffuse.beyond_noise() and diffuse.factor >= _EVEN_SLOWDOWN:
         verdict = replace(verdict, counter_clue=events.explain_slowdown())
     may_drift = _like_drift(verdict) and not took_turns(base.usable, new.usable)
-    if may_drift and not verdict.in_servers and _control_held_still(verdict, base, new):
+    if may_drift and not verdict.in_servers and (control := _still_control(verdict, base, new)):
         # A neighbour that takes only memory bandwidth would not show in the control.
-        return _with_cause(replace(verdict, control=drift_of(base, new)), base, new, is_unsure=True)
+        return _with_cause(replace(verdict, control=control), base, new, is_unsure=True)
     return _with_cause(verdict, base, new, verdict.provisional, may_drift)
 
 
@@ -325,12 +325,13 @@ def _like_drift(verdict: Verdict) -> bool:
     return bucket.size < _DRIFT_FACTOR * min(bucket.base, bucket.new)
 
 
-def _control_held_still(verdict: Verdict, base: Side, new: Side) -> bool:
+def _still_control(verdict: Verdict, base: Side, new: Side) -> Delta | None:
+    """The control's change, where that is too small to explain the workload's."""
     drift = drift_of(base, new)
     if not (drift and drift.ci and verdict.throughput == "changed" and cpu_share(base) >= MOST):
-        return False
+        return None
     least_pct = min(map(abs, verdict.figures[0].ci_pct or (0.0,)))
-    return 100 * max(map(abs, drift.ci)) <= _STILL * least_pct
+    return drift if 100 * max(map(abs, drift.ci)) <= _STILL * least_pct else None
 
 
 def _more_or_fewer_calls(ledger: Ledger) -> Delta | None:
