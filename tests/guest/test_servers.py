@@ -61,7 +61,8 @@ def test_the_joined_graph_reaches_the_planted_time_and_adds_up(folder, cli):
     joined = stacks("--joined")
     assert sum(joined.values()) == pytest.approx(sum(stacks().values()), rel=0.01)
     # NFSv4 has one kind of RPC, so its handlers' time is shared out over every wait for one.
+    # On one CPU the server may preempt a mkdir before it blocks; a write always waits.
     reaching = [stack for stack in joined if stack.endswith(PLANTED_FUNCTION)]
-    assert any(stack.startswith("perl;mkdir;") for stack in reaching)
+    assert any(stack.startswith("perl;write;") for stack in reaching)
     assert all(";[network];[server nfs4_compound];" in stack for stack in reaching)
     assert any(stack.endswith(PLANTED_FUNCTION) for stack in stacks("--rpc", "nfs4_compound"))
