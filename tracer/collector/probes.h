@@ -6,6 +6,7 @@
 
 #include "options.h"
 #include "shared.h"
+#include "table.h"
 
 /* Programs that are loaded only when they are needed. */
 enum optional_programs {
@@ -23,6 +24,7 @@ struct probes {
     bool is_light;
     bool can_mmap;
     bool can_batch;
+    struct table last_drained; /* how many entries each pair of maps held */
 };
 
 /* Fails if BPF is out of reach. Comes first, so that a lack of privilege is reported as that. */
