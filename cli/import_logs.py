@@ -25,6 +25,7 @@ from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.output import check_writable
+from kptiprof.tracer.files.text import read_bounded
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Snapshot
 
@@ -142,13 +143,7 @@ def _pack_raw_captures(
 
 
 def _read_state(path: Path) -> Snapshot:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_DUMP_BYTES + 1)
-    except OSError as error:
-        raise KptiprofError(
-            f"Cannot read {path}: {error.strerror}.", "Give --state a file of lscpu's output."
-        ) from error
+    data = read_bounded(path, MAX_DUMP_BYTES, "Give --state a file of lscpu's output.")
     return read_dump(data, str(path))
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.decoding import decoded
+from kptiprof.tracer.files.text import read_bounded
 
-_MAX_BYTES = 16 << 20
+MAX_TABLE_BYTES = 16 << 20
 _MAX_TITLE_ROWS = 200
 _DELIMITERS = ",;\t|"
 _NOT_TEXT = {
@@ -61,19 +62,13 @@ def read_sheet(path: Path, header_score: Callable[[list[str]], int]) -> Sheet | 
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise KptiprofError(
-            f"Cannot read {path}: {error.strerror}.", "Give the path of a CSV file."
-        ) from error
+    data = read_bounded(path, MAX_TABLE_BYTES, "Give the path of a CSV file.")
     for magic, kind in _NOT_TEXT.items():
         if data.startswith(magic):
             raise KptiprofError(f"{path} is {kind}, not CSV text.", "Save the table as CSV.")
-    if len(data) > _MAX_BYTES:
+    if len(data) > MAX_TABLE_BYTES:
         raise KptiprofError(
-            f"{path} is larger than {_MAX_BYTES >> 20} MiB.",
+            f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB.",
             "A summary has one row for each figure, not for each run.",
         )
     return decoded(data).replace("\ufeff", "").rstrip("\x1a\0")
