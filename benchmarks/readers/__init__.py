@@ -1,0 +1,1 @@
+"""How each reader's time and memory grow with its input, and how it meets its limit."""
