@@ -10,8 +10,6 @@
 #include "memory.h"
 
 #define DRAIN_BATCH 256
-/* A batch pays for every empty bucket. With more than this to an entry, single keys cost less. */
-#define SPARSE_BUCKETS 64
 
 struct drain {
     int map;
@@ -19,10 +17,9 @@ struct drain {
     char *keys, *values;
     entry_visitor *visit;
     void *context;
-    size_t visited;
 };
 
-static bool drain_in_batches(struct drain *drain)
+static bool drain_in_batches(const struct drain *drain)
 {
     __u64 position;
     int error = 0;
@@ -37,12 +34,11 @@ static bool drain_in_batches(struct drain *drain)
         for (__u32 i = 0; i < count; i++)
             drain->visit(drain->context, drain->keys + i * drain->key_size,
                          drain->values + i * drain->value_size);
-        drain->visited += count;
     }
     return true;
 }
 
-static void drain_one_by_one(struct drain *drain)
+static void drain_one_by_one(const struct drain *drain)
 {
     char *key = drain->keys, *next = drain->keys + drain->key_size;
     bool more = !bpf_map_get_next_key(drain->map, NULL, next);
@@ -53,7 +49,6 @@ static void drain_one_by_one(struct drain *drain)
         if (!bpf_map_lookup_elem(drain->map, key, drain->values))
             drain->visit(drain->context, key, drain->values);
         bpf_map_delete_elem(drain->map, key);
-        drain->visited++;
     }
 }
 
@@ -70,17 +65,13 @@ void drain_map(struct probes *probes, const char *pair, unsigned generation, ent
         .visit = visit,
         .context = context,
     };
-    uint64_t pair_key = hash_text(pair);
-    bool is_sparse =
-        table_get(&probes->last_drained, pair_key) * SPARSE_BUCKETS < bpf_map__max_entries(map);
 
-    if (probes->can_batch && !is_sparse && !drain_in_batches(&drain)) {
+    if (probes->can_batch && !drain_in_batches(&drain)) {
         probes->can_batch = false;
         stream_fallback("batch");
     }
-    if (!probes->can_batch || is_sparse)
+    if (!probes->can_batch)
         drain_one_by_one(&drain);
-    table_set(&probes->last_drained, pair_key, drain.visited);
     free(drain.keys);
     free(drain.values);
 }

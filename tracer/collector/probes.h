@@ -6,7 +6,6 @@
 
 #include "options.h"
 #include "shared.h"
-#include "table.h"
 
 /* Programs that are loaded only when they are needed. */
 enum optional_programs {
@@ -24,7 +23,6 @@ struct probes {
     bool is_light;
     bool can_mmap;
     bool can_batch;
-    struct table last_drained; /* how many entries each pair of maps held */
 };
 
 /* Fails if BPF is out of reach. Comes first, so that a lack of privilege is reported as that. */
