@@ -24,6 +24,7 @@ from kptiprof.analysis.render.documents.tables import (
     study_tables,
 )
 from kptiprof.analysis.render.prose.phases import find_phase
+from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_FUNCTION, BY_PATH
 from kptiprof.analysis.render.views.diff import diff_view, verdict_ledgers
 from kptiprof.analysis.render.views.means import means_view
 from kptiprof.analysis.render.views.profiles import profile_diff_view
@@ -61,12 +62,17 @@ from kptiprof.tracer.recording.archive import read_manifest
     help="Show this phase's ledger, or `all`. [default: the one that lost most]",
 )
 @click.option(
+    "--by",
+    type=click.Choice(list(BREAKDOWNS)),
+    default=BY_PATH,
+    show_default=True,
+    help="What the table under the ledger lists.",
+)
+@click.option(
     "--rows",
     type=click.IntRange(min=1),
-    default=5,
-    show_default=True,
     metavar="N",
-    help="How many call paths to show.",
+    help="How many of them to show. [default: 5 paths; otherwise 10]",
 )
 @click.option(
     "--pool", is_flag=True, help="Take a folder's recordings as repeats, whatever each one ran."
@@ -81,7 +87,8 @@ def command(
     summary: Path | None,
     relative_to: str,
     phase: str | None,
-    rows: int,
+    by: str,
+    rows: int | None,
     pool: bool,
     io_share: float | None,
     node_hours: float | None,
@@ -116,8 +123,10 @@ def command(
     base, new = load_sides(paths, redact)
     if is_profile(base) or is_profile(new):
         refuse_for_profiles()
+        if by not in (BY_PATH, BY_FUNCTION):
+            raise click.UsageError(f"--by {by} needs recordings, not imported profiles.")
         result = compare_profiles(base, new)
-        view = profile_diff_view(result, rows)
+        view = profile_diff_view(result, rows, by)
         exports.deliver(view, partial(profile_diff_document, result), profile_tables)
         return 0
     if (application or fail_above is not None) and only_watched(base, new):
@@ -126,8 +135,9 @@ def command(
             "Leave them out, or record the benchmark itself: `kptiprof record -- COMMAND`.",
         )
     if study := None if pool else compare_configurations(base, new):
-        if phase:
-            raise click.UsageError("--phase needs one configuration: give its two recordings.")
+        if phase or by != BY_PATH:
+            option = "--phase" if phase else "--by"
+            raise click.UsageError(f"{option} needs one configuration: give its two recordings.")
         costs = application_costs(application, ((row.name, row.figure) for row in study.rows))
         figures = [replace(row.figure.figure, name=row.name) for row in study.rows]
         gate = _gate(figures, fail_above, of_average, study.lost_figures)
@@ -141,8 +151,9 @@ def command(
     costs = application_costs(application, ((row.name, row) for row in chosen))
     figures = [row.figure for row in comparison.figures]
     gate = _gate(figures, fail_above, of_average, comparison.lost_figures)
-    view = diff_view(comparison, _chosen_ledgers(comparison, phase), rows, of_average, costs)
-    exports.deliver(view, partial(diff_document, comparison, costs, gate), diff_tables)
+    view = diff_view(comparison, _chosen_ledgers(comparison, phase), rows, of_average, costs, by)
+    document = partial(diff_document, comparison, costs, gate, comparison.phase(phase))
+    exports.deliver(view, document, diff_tables)
     return report_gate(gate, strict)
 
 

@@ -8,10 +8,12 @@ from operator import attrgetter
 
 import numpy as np
 
+from kptiprof.analysis.ledger.builds import Builds
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.trials import Trials
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
+from kptiprof.analysis.stacks.matching import Matching
 from kptiprof.analysis.stats.dispersion import Dispersion
 from kptiprof.analysis.stats.welch import Floats
 
@@ -31,17 +33,40 @@ class Matrix(Trials[WorkloadAccount]):
         base: Sequence[WorkloadAccount],
         new: Sequence[WorkloadAccount],
         times: _Times = _entries,
+        matches_builds: bool = True,
     ) -> None:
         super().__init__(base, new, attrgetter("record"))
         self.entries: list[Entry] = sorted({key for each in self.everyone for key in times(each)})
         self.base, self.new = self.per_trial(
             lambda account: list(map(times(account).get, self.entries, repeat(0.0)))
         )
+        self._times, self._matches_builds = times, matches_builds
+        self.builds = Builds(*self._records)
+        self.matching = self._match_builds() if matches_builds else Matching()
         self.base_mean, self.new_mean = self.base.mean(axis=0), self.new.mean(axis=0)
         self.buckets = np.array([bucket for bucket, _ in self.entries])
         self.on_cpu = np.isin(self.buckets, frames.ON_CPU)
         self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
         self._runs_per_trial = len(self.everyone) / sum(self.counts)
+
+    def _match_builds(self) -> Matching:
+        """Merges the columns that are the same work under other names."""
+        if not self.builds.differ:
+            return Matching()
+        means = (side.mean(axis=0).tolist() for side in (self.base, self.new))
+        matching = self.builds.match(*(dict(zip(self.entries, e, strict=True)) for e in means))
+        columns: dict[Entry, list[int]] = defaultdict(list)
+        for at, entry in enumerate(self.entries):
+            columns[matching(entry)].append(at)
+        if matching:
+            self.entries = sorted(columns)
+            self.base, self.new = self.sums([columns[entry] for entry in self.entries])
+        return matching
+
+    @cached_property
+    def unmatched(self) -> "Matrix":
+        """With each side's paths as they were sampled."""
+        return Matrix(*self.sides, self._times, matches_builds=False) if self.matching else self
 
     @cached_property
     def smallest_ns(self) -> float:
@@ -80,7 +105,7 @@ class Matrix(Trials[WorkloadAccount]):
         """One whose paths all end in the function that was running, as merged ones do not."""
         if not any(each.merged_stacks for each in self.everyone):
             return self
-        return Matrix(*self.sides, attrgetter("by_function"))
+        return Matrix(*self.sides, attrgetter("by_function"), self._matches_builds)
 
     def sums(self, column_sets: Sequence[Sequence[int]]) -> tuple[Floats, Floats]:
         """A column for each set of entries."""

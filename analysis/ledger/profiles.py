@@ -1,10 +1,11 @@
 """One side's weights by bucket and call path, in the profile's own unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from kptiprof.analysis.ledger.builds import Builds
 from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
 from kptiprof.analysis.ledger.partition import partition
 from kptiprof.analysis.ledger.paths import PathDelta
@@ -95,12 +96,22 @@ def weights_of(*sides: Side) -> list[Weights]:
     ]
 
 
+def weight_of_a_sample(*sides: Weights) -> float:
+    """0 where the profiles do not say how many they took."""
+    samples = sum(count or 0 for side in sides for count in side.samples)
+    weight = sum(sum(run.values()) for side in sides for run in side.runs)
+    return weight / samples if samples else 0.0
+
+
 def profile_ledger(base: Weights, new: Weights) -> Ledger:
     """In weight per profile. The total leaves out idle time."""
+    if matching := Builds(base.side.runs, new.side.runs).match(base.means, new.means):
+        base, new = (
+            replace(each, runs=list(map(matching.merge, each.runs))) for each in (base, new)
+        )
     entries = sorted({*base.entries, *new.entries})
     before, after = base.matrix(entries), new.matrix(entries)
-    samples = sum(count or 0 for count in (*base.samples, *new.samples))
-    each_sample = float(before.sum() + after.sum()) / samples if samples else 0.0
+    each_sample = weight_of_a_sample(base, new)
 
     def change(columns: list[int]) -> Delta:
         was, now = (side[:, columns].sum(axis=1) for side in (before, after))

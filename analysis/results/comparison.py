@@ -46,6 +46,11 @@ class Comparison:
         return next((phase for phase in self.phases if phase.name == name), None)
 
     @property
+    def leading_phase(self) -> PhaseLedger | None:
+        """The one that the verdict speaks of, else the whole run, if there is any."""
+        return self.phase(self.verdict.phase) or next(iter(self.phases), None)
+
+    @property
     def splits(self) -> list[SplitPhase]:
         """The benchmark's own phases."""
         return [phase.split for phase in self.phases if phase.split]

@@ -39,7 +39,7 @@ class InServers:
 def find_in_servers(phase: PhaseLedger, sign: int) -> InServers | None:
     located = [(each, _locate(each, sign)) for each in phase.servers if not each.provisional]
     parts = [
-        (each, where, {p.name: p.ns * _worth(phase, each, p.name) for p in where.places})
+        (each, where, {p.name: p.ns * worth_of(phase, each, p.name) for p in where.places})
         for each, where in located
     ]
     # A role's ledger holds its handlers' CPU time too, but not their waits.
@@ -89,7 +89,7 @@ def _locate(ledger: ServerLedger, sign: int) -> Location:
     return locate_among(ledger, buckets, sign)
 
 
-def _worth(phase: PhaseLedger, ledger: ServerLedger, place: str) -> float:
+def worth_of(phase: PhaseLedger, ledger: ServerLedger, place: str) -> float:
     """From a nanosecond for each RPC to the workload's time per unit."""
     if phase.capacity and place != frames.WAIT:
         return ledger.per_unit * phase.capacity.worth_of(ledger.on)
@@ -106,7 +106,7 @@ def _findings(
         for own in findings_in(where, sign):
             if own.is_echo or (own.bucket == frames.WAIT and frames.WAIT not in where.established):
                 continue
-            own = own.resized(_worth(phase, ledger, own.bucket))
+            own = own.resized(worth_of(phase, ledger, own.bucket))
             own = replace(
                 own, role=ledger.role, rpc=ledger.rpc, cost_pct=100 * own.extra / phase.base
             )

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
+from kptiprof.analysis.cluster.names import CLIENT
+from kptiprof.analysis.cluster.phase import PhaseLedger
+from kptiprof.analysis.ledger.functions import FunctionTable
 from kptiprof.analysis.render.documents.declared import (
     At,
     Declared,
@@ -32,6 +35,7 @@ from kptiprof.analysis.render.prose.results import (
 )
 from kptiprof.analysis.results.application import ApplicationCost
 from kptiprof.analysis.results.comparison import Comparison
+from kptiprof.analysis.results.functions import functions_of, profile_functions
 from kptiprof.analysis.results.means import MeansComparison
 from kptiprof.analysis.results.profiles import ProfileComparison
 from kptiprof.analysis.results.study import Study
@@ -45,6 +49,22 @@ from kptiprof.analysis.verdict.model import Verdict
 class EventDoc(DeltaDoc):
     event: str
     mode: str
+
+
+class FunctionChangeDoc(Declared):
+    name: str
+    module: str | None
+    role: str
+    base_self_ns: Annotated[float, At("own.base")]
+    new_self_ns: Annotated[float, At("own.new")]
+    self_extra_ns: Annotated[float, At("own.extra")]
+    self_ci_ns: Annotated[Range95, At("own.ci")]
+    significant: Annotated[Tested, At("own.significant")]
+    inclusive_extra_ns: Annotated[float, At("inclusive.extra")]
+    inclusive_ci_ns: Annotated[Range95, At("inclusive.ci")]
+    only_in: Literal["base", "new"] | None
+    was: str | None
+    moved_ns: float
 
 
 class CrossingFitDoc(Declared):
@@ -106,6 +126,8 @@ class DiffDocument(ComparisonDoc, Document):
 
     throughput: list[ThroughputDoc]
     phases: list[PhaseDoc]
+    functions_phase: str | None
+    functions: list[FunctionChangeDoc]
     application: list[CostDoc]
     gate: GateDoc | None
 
@@ -156,6 +178,7 @@ class ProfileDiffDocument(Document):
     throughput: None
     state_changes: list[StateChangeDoc]
     profile: ProfileLedgerDoc
+    functions: list[FunctionChangeDoc]
     phases: None
     notes: list[str]
 
@@ -212,15 +235,25 @@ def _shared(
     }
 
 
+def _function_docs(table: FunctionTable) -> list[FunctionChangeDoc]:
+    return [FunctionChangeDoc.of(row, role=row.role or CLIENT) for row in table.rows]
+
+
 def diff_document(
-    comparison: Comparison, costs: Sequence[ApplicationCost] = (), gate: Gate | None = None
+    comparison: Comparison,
+    costs: Sequence[ApplicationCost] = (),
+    gate: Gate | None = None,
+    chosen: PhaseLedger | None = None,
 ) -> DiffDocument:
-    sides = comparison.base, comparison.new
+    """The functions are those of the `chosen` phase, or else of the verdict's."""
+    sides, chosen = (comparison.base, comparison.new), chosen or comparison.leading_phase
     return DiffDocument.of(
         comparison,
         **_shared(comparison, costs, gate),
         tested_across="boots" if by_boot(*timing_runs(*sides)) else "runs",
         phases=list(map(phase_doc, comparison.phases)),
+        functions_phase=chosen and chosen.name,
+        functions=_function_docs(functions_of(chosen)) if chosen else [],
         event_counts=comparison.events.rows or None,
         unmeasured_thunks=unmeasured_thunks(*sides),
         notes=with_warning(comparison.verdict, comparison_notes(comparison)),
@@ -266,6 +299,7 @@ def profile_diff_document(result: ProfileComparison) -> ProfileDiffDocument:
         profile=ProfileLedgerDoc.of(
             ledger, event=sampling.event or None, unit=sampling.unit, total=ledger
         ),
+        functions=_function_docs(profile_functions(result.base, result.new)),
         throughput=None,
         phases=None,
         notes=profile_comparison_notes(result),

@@ -33,6 +33,10 @@ _COUNT = "base new extra ci_low ci_high significant"
 _LOSS = "measured_pct predicted_pct predicted_ci_pct_low predicted_ci_pct_high crossings_per_second"
 _JOB = "job tier is_workload is_housekeeping count handling_ns"
 _NODE = "side name roles pti spectre_v2 microcode kernel odd traced_runs missed_runs"
+_FUNCTION = (
+    "name module role base_self_ns new_self_ns self_extra_ns self_ci_ns_low self_ci_ns_high "
+    "significant inclusive_extra_ns inclusive_ci_ns_low inclusive_ci_ns_high only_in was moved_ns"
+)
 _SPREAD = "side role name measure per ns lag_pct straggler"
 
 
@@ -119,6 +123,12 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
         "helper_waits": (f"name threads tier {_CHANGE}", _within(tiers, "helper_waits")),
         "jobs": (f"side {_JOB}", jobs),
     }
+    functions = [
+        {"phase": phase["name"], "unit": phase["unit"]} | row
+        for phase in phases
+        if phase["name"] == diff["functions_phase"]
+        for row in diff["functions"]
+    ]
     events = [row | {"unit": phases[0]["unit"]} for row in diff["event_counts"] or ()]
     return [
         _table(
@@ -141,6 +151,7 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
             _within(phases, "paths"),
         ),
         _table("counts", f"phase name unit {_COUNT}", _within(phases, "counts")),
+        *_if_any("functions", f"phase unit {_FUNCTION}", functions),
         *_if_any("event_counts", "event mode unit base new extra ci_low ci_high", events),
         *_tier_tables(tiers, by_tier),
         *_node_tables({side: diff[side]["nodes"] for side in ("base", "new")}),

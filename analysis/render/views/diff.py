@@ -22,6 +22,7 @@ from kptiprof.analysis.render.prose.caveats import comparison_notes
 from kptiprof.analysis.render.prose.throughput import cost_sentence, fit_sentence
 from kptiprof.analysis.render.prose.verdict import verdict_blocks
 from kptiprof.analysis.render.scales import Scale
+from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_PATH
 from kptiprof.analysis.render.views.ledger import ledger_blocks
 from kptiprof.analysis.render.views.parts import (
     DELTA_TITLES,
@@ -47,17 +48,16 @@ _SIDES = ("base", "new")
 
 
 def verdict_ledgers(comparison: Comparison) -> list[PhaseLedger]:
-    """The one that the verdict speaks of, else the whole run's, if there is any."""
-    own = comparison.phase(comparison.verdict.phase)
-    return [own] if own else comparison.phases[:1]
+    return list(filter(None, [comparison.leading_phase]))
 
 
 def diff_view(
     comparison: Comparison,
     ledgers: list[PhaseLedger],
-    paths: int = 5,
+    rows: int | None = None,
     of_average: bool = False,
     costs: Sequence[ApplicationCost] = (),
+    by: str = BY_PATH,
 ) -> View:
     """A page has the other phases' ledgers too."""
     base, new = comparison.base, comparison.new
@@ -65,11 +65,17 @@ def diff_view(
     others = [ledger for ledger in comparison.phases if ledger.name not in chosen]
     traced = dict(zip(_SIDES, (base.traced, new.traced), strict=True))
     losses = {phase.name: phase.loss for phase in comparison.phases if phase.split}
+    breakdown = BREAKDOWNS[by]
+
+    def blocks_of(ledger: PhaseLedger) -> Blocks:
+        detail = breakdown.blocks(comparison, ledger, rows or breakdown.rows)
+        return ledger_blocks(ledger, detail=detail)
+
     chapters: dict[str, list[Block]] = {
         "Tiers": [OnPage(partial(folded_tiers, ledger)) for ledger in ledgers[:1]],
         "Throughput": [*_throughput(comparison, of_average), _states(comparison)],
         "Where the time went": [
-            *(block for ledger in ledgers for block in ledger_blocks(ledger, paths)),
+            *(block for ledger in ledgers for block in blocks_of(ledger)),
             *_events(comparison.events),
         ],
         "Servers": [
@@ -83,7 +89,7 @@ def diff_view(
         "Crossings": [
             picture(lambda: charts.losses.against_crossings(losses, comparison.crossing_fit))
         ],
-        "Other phases": [OnPage(partial(ledger_blocks, ledger, paths)) for ledger in others],
+        "Other phases": [OnPage(partial(blocks_of, ledger)) for ledger in others],
         "Setting": [setting_table(dict(zip(_SIDES, (base, new), strict=True)))],
     }
     lead = answer_blocks(comparison.verdict, base, new, costs)

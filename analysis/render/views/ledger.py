@@ -22,8 +22,10 @@ from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.text import duration, factor_text, percent
 
 
-def ledger_blocks(ledger: PhaseLedger, paths: int = 5) -> Blocks:
-    yield from client_blocks(ledger, paths)
+def ledger_blocks(ledger: PhaseLedger, paths: int = 5, detail: Blocks | None = None) -> Blocks:
+    """`detail` stands in place of the call paths."""
+    yield from client_blocks(ledger, 0 if detail else paths)
+    yield from detail or ()
     if ledger.by_tier:
         yield from tier_delta_blocks(ledger.by_tier, ledger)
     yield from spread_blocks({"base": ledger.base_spread, "new": ledger.new_spread}, ledger.name)
@@ -33,7 +35,7 @@ def client_blocks(ledger: PhaseLedger, paths: int) -> Blocks:
     if ledger.buckets and ledger.working_threads != (0, 0):
         yield from bucket_blocks(ledger, ledger.name)
         yield from map(aside, _facts(ledger))
-        yield from path_blocks(ledger, paths, ledger.loss.points)
+        yield from path_blocks(ledger, paths, ledger.loss.points) if paths else ()
 
 
 def bucket_blocks(ledger: Ledger, title: str, is_checked: bool = True) -> Blocks:

@@ -16,13 +16,16 @@ from kptiprof.analysis.render.blocks import (
 from kptiprof.analysis.render.prose.caveats import profile_notes
 from kptiprof.analysis.render.prose.results import profile_comparison_notes
 from kptiprof.analysis.render.scales import Scale
+from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_FUNCTION, BY_PATH
 from kptiprof.analysis.render.views.diff import answer_blocks
+from kptiprof.analysis.render.views.functions import function_tables
 from kptiprof.analysis.render.views.parts import (
     DELTA_TITLES,
     changes_table,
     describe_runs,
     side_name,
 )
+from kptiprof.analysis.results.functions import profile_functions
 from kptiprof.analysis.results.profiles import ProfileComparison, ProfileOverview
 from kptiprof.analysis.text import amount
 
@@ -63,7 +66,8 @@ def profile_view(overview: ProfileOverview, rows: int) -> View:
     )
 
 
-def profile_diff_view(result: ProfileComparison, rows: int) -> View:
+def profile_diff_view(result: ProfileComparison, rows: int | None, by: str = BY_PATH) -> View:
+    rows = rows or BREAKDOWNS[by].rows
     base, new, ledger, scale = result.base, result.new, result.ledger, _weights(result.base)
     buckets, paths = Table("bucket", *DELTA_TITLES), Table(*DELTA_TITLES[2:], "bucket", "path")
     for bucket in ledger.buckets:
@@ -76,7 +80,11 @@ def profile_diff_view(result: ProfileComparison, rows: int) -> View:
         Heading(f"Per profile: {base.sampling}"),
         buckets,
     ]
-    tables += [Heading("Call paths that changed most"), paths] if paths.rows else []
+    if by == BY_FUNCTION:
+        functions, unit = profile_functions(base, new), f"{base.sampling.unit} per profile"
+        tables += function_tables(functions, scale, unit, ledger.size, rows)
+    elif paths.rows:
+        tables += [Heading("Call paths that changed most"), paths]
     return View(
         f"kptiprof profile: {base.side.name} → {new.side.name}",
         answer_blocks(result.verdict, base.side, new.side),
