@@ -27,6 +27,7 @@ _LEAST_YARDSTICK = 0.1
 # Their time lies under every call path, so they are judged whole, or entry-exit by syscall.
 _WHOLE_BUCKETS = (*frames.MITIGATED, frames.RUN_QUEUE)
 _DOMINANT = 0.6
+_LEAST_ECHOED = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +73,7 @@ def find_changes(matrix: Matrix, speed: float, smallest_ns: float | None = None)
     # A function that very many stacks end in may have been merged into its callers.
     if matrix.by_function is not matrix and not any(f.bucket in frames.ON_CPU for f in findings):
         findings += _find_in(matrix.by_function, speed, smallest_ns, matrix)
+    findings = [_as_echo_of(findings, each, matrix) for each in findings]
     return sorted(findings, key=lambda finding: -abs(finding.extra) * finding.stretch)
 
 
@@ -96,8 +98,6 @@ def _find_in(matrix: Matrix, speed: float, smallest_ns: float, whole: Matrix) ->
         if change.significant and change.toward(sign) * stretch >= smallest_ns:
             parts = [(matrix.entries[at], growth[at] * sign) for at in np.flatnonzero(each.columns)]
             echoes = sum(ns for entry, ns in parts if frames.is_peer_wait(*entry))
-            if each.bucket == frames.RUN_QUEUE:
-                echoes = 2 * _DOMINANT * sign * change.base * _cpu_growth(whole)
             findings.append(
                 Finding(
                     **vars(change),
@@ -112,10 +112,17 @@ def _find_in(matrix: Matrix, speed: float, smallest_ns: float, whole: Matrix) ->
     return findings
 
 
-def _cpu_growth(matrix: Matrix) -> float:
-    """The wait for a busy CPU grows by the same share. Anything more is someone else's doing."""
+def _as_echo_of(findings: Sequence[Finding], finding: Finding, matrix: Matrix) -> Finding:
+    """The wait for a busy CPU grows by the same share as the CPU time, or as what was found in it.
+
+    Anything more is someone else's doing.
+    """
     base_ns, new_ns = (side[matrix.on_cpu].sum() for side in (matrix.base_mean, matrix.new_mean))
-    return float(new_ns / base_ns - 1) if base_ns else 0.0
+    if finding.bucket != frames.RUN_QUEUE or not base_ns:
+        return finding
+    found_ns = sum(each.extra for each in findings if each.bucket in frames.ON_CPU)
+    echoed = max(finding.base * ns / base_ns / finding.extra for ns in (new_ns - base_ns, found_ns))
+    return replace(finding, is_echo=bool(echoed > _LEAST_ECHOED))
 
 
 def whole_bucket(matrix: Matrix, name: str, change: Delta, is_relative: bool) -> Finding:

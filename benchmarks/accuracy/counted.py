@@ -26,7 +26,8 @@ from kptiprof.tracer.system.bundled import LAUNCHER, bundled
 
 OFF, ON = "off", "on"
 PAIRS = 3
-_SLICE_MS = 20
+# The collector shares the guest's one CPU, and what it spends goes with slices and map sizes.
+_SLICE_MS, _MAP_ENTRIES = 50, 2048
 _LIMIT_S = 4 * 3600
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 
@@ -100,9 +101,9 @@ def _bring_into_memory(command: str) -> None:
 
 
 def _lab(frequency_hz: int) -> Lab:
-    return Lab(
-        PAIRS, TraceOptions(frequency_hz, _SLICE_MS if frequency_hz > 400 else 100), in_guest=True
-    )
+    slice_ms = _SLICE_MS if frequency_hz > 400 else 100
+    trace = TraceOptions(frequency_hz, slice_ms, map_entries=_MAP_ENTRIES)
+    return Lab(PAIRS, trace, in_guest=True)
 
 
 def _plant(folder: Path, workload: str) -> None:

@@ -21,6 +21,8 @@ from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.system.workload import resolve_command
 
 IN_GUEST = "ACCURACY_IN_GUEST"
+# On one CPU, what the kernel has left to do after a run would fall into the next.
+_SETTLE = "sleep 0.2"
 _LIBRARY = PROGRAMS / "planted.so"
 
 
@@ -108,7 +110,8 @@ class Lab:
 
     def record(self, command: Sequence[str], stem: Path, pairs: int) -> None:
         stem.parent.mkdir(parents=True, exist_ok=True)
-        plan = Plan(tuple(command), pairs, quiet=True, trace=self.trace)
+        prepare = _SETTLE if self.in_guest else None
+        plan = Plan(tuple(command), pairs, prepare, quiet=True, trace=self.trace)
         path = stem.with_suffix(".raw" if self.in_guest else ".kprof")
         record(plan, path, False, lambda *_: None, self.in_guest)
 

@@ -41,8 +41,14 @@ void stream_end(void)
 
 void stream_number(uint64_t value)
 {
+    char digits[21] = "", *first = digits + sizeof(digits) - 1;
+
+    /* Most of the stream is numbers, and printf would be a seventh of our time. */
+    do
+        *--first = '0' + value % 10;
+    while (value /= 10);
     separate();
-    printf("%llu", (unsigned long long)value);
+    fputs_unlocked(first, stdout);
 }
 
 /* Names are arbitrary bytes, so each byte becomes one code point and the reader decodes them. */

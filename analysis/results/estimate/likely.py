@@ -130,7 +130,7 @@ def _refills(run: Places) -> Range:
         *frames.CODE, frames.FAULTS, frames.THUNKS, frames.CONTEXT_SWITCH
     )
     most = _MOST_IN_REFILLS.times(code_ns)
-    if refill_ns is None and run.host.emulated:
+    if run.host.emulated:  # it also forgets where its translated code is, which no page touch shows
         return most
     if refill_ns is None:
         refill_ns = 0.0 if run.host.pcid else _UNMEASURED_REFILL_NS
