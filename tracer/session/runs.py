@@ -52,6 +52,9 @@ class Plan:
         job = Job(bool(self.command), bool(self.pids), self.user, self.mitigate)
         return Nodes(self.cluster, self.trace, job, interrupts)
 
+    def relay(self) -> Relay:
+        return Relay(self.quiet, any_lines=bool(self.metric_patterns))
+
 
 def timestamp() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
@@ -72,7 +75,7 @@ def run_once(
     )
     earlier_results = {path: _read_if_present(path) for path in plan.result_files}
     settings = SettingsFiles(plan.command)
-    command, relay = resolve_command(plan.command), Relay(plan.quiet)
+    command, relay = resolve_command(plan.command), plan.relay()
     with ExitStack() as cleanup:
         cleanup.callback(relay.finish)
         workload = Workload(command, plan.mitigate, plan.user, relay)

@@ -18,7 +18,6 @@ from kptiprof.tracer.session.named_files import SettingsFiles, folders_named_by
 from kptiprof.tracer.session.observing import Observation
 from kptiprof.tracer.session.runs import Plan, note_stop, prepare, timestamp
 from kptiprof.tracer.system.interrupts import Interrupts
-from kptiprof.tracer.system.relay import Relay
 from kptiprof.tracer.system.workload import Ending, Workload, resolve_command
 
 _TURN_NS = 5_000_000
@@ -41,7 +40,7 @@ class _Player:
     def __init__(self, plan: Plan, interrupts: Interrupts, cleanup: ExitStack) -> None:
         nodes = cleanup.enter_context(closing(plan.nodes(interrupts)))
         self._observation = Observation(nodes, None, folders_named_by(plan.command))
-        self._settings, self._relay = SettingsFiles(plan.command), Relay(plan.quiet)
+        self._settings, self._relay = SettingsFiles(plan.command), plan.relay()
         cleanup.callback(self._relay.finish)
         command = resolve_command(plan.command)
         self._workload = Workload(command, plan.mitigate, plan.user, self._relay, plan.label)

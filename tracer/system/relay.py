@@ -1,5 +1,6 @@
 """Passes a workload's output through unchanged, and keeps a timestamped copy."""
 
+import fcntl
 import os
 import select
 import termios
@@ -7,10 +8,18 @@ import threading
 import time
 import tty
 from collections import deque
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 KEPT_BYTES_AT_EACH_END = 8 << 20
+# Each line is read again for benchmarks' figures, so short ones must not be kept by the million.
+KEPT_LINES_AT_EACH_END = 100_000
 _CHUNK_BYTES = 1 << 16
+# On busy CPUs, a workload waits for our turn each time that it has filled the pipe.
+_PIPE_BYTES = 1 << 20
+# A workload that writes little and often would otherwise have to wake us for each write.
+_SMALL_BYTES = 2048
+_REST_S = 0.001
 # How long a process that outlives the workload may hold its output open.
 _GRACE_S = 0.5
 
@@ -18,24 +27,30 @@ _GRACE_S = 0.5
 class OutputLog:
     """The start and the end of the output, in whole lines, each piece with its arrival time."""
 
-    def __init__(self, limit: int = KEPT_BYTES_AT_EACH_END) -> None:
+    def __init__(self, limit: int = KEPT_BYTES_AT_EACH_END, any_lines: bool = False) -> None:
+        """With `any_lines` only the bytes are limited, since any line may hold a figure."""
         self.cut_bytes = 0
         self._limit = limit
+        self._least_per_line = 0 if any_lines else limit // KEPT_LINES_AT_EACH_END
         self._head: list[tuple[bytes, int]] = []
         self._tail: deque[tuple[bytes, int]] = deque()
-        self._head_bytes = self._tail_bytes = 0
+        self._tail_sizes: deque[int] = deque()
+        self._head_size = self._tail_size = 0
 
     def add(self, lines: bytes, time_ns: int) -> None:
-        if self._head_bytes < self._limit:
+        sample = lines[:_SMALL_BYTES]
+        count = sample.count(b"\n") * len(lines) // max(len(sample), 1)
+        size = max(len(lines), self._least_per_line * count)
+        if self._head_size < self._limit:
             self._head.append((lines, time_ns))
-            self._head_bytes += len(lines)
+            self._head_size += size
             return
         self._tail.append((lines, time_ns))
-        self._tail_bytes += len(lines)
-        while self._tail_bytes - len(self._tail[0][0]) >= self._limit:
-            dropped = len(self._tail.popleft()[0])
-            self._tail_bytes -= dropped
-            self.cut_bytes += dropped
+        self._tail_sizes.append(size)
+        self._tail_size += size
+        while self._tail_size - self._tail_sizes[0] >= self._limit:
+            self._tail_size -= self._tail_sizes.popleft()
+            self.cut_bytes += len(self._tail.popleft()[0])
 
     def add_file(self, text: bytes, time_ns: int) -> None:
         """In pieces, so that a large one is cut as output is."""
@@ -54,13 +69,21 @@ class _Channel:
     source: int
     child_end: int
     target: int
-    unfinished_line: bytes = b""
+    unfinished_line: bytearray = field(default_factory=bytearray)
+    last_read_s: float = 0.0
+
+
+def _open_pipe(target: int) -> _Channel:
+    source, child_end = os.pipe()
+    with suppress(OSError):  # beyond the user's allowance
+        fcntl.fcntl(source, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return _Channel(source, child_end, target)
 
 
 def _open_channel(target: int) -> _Channel:
     """A terminal where the user has one, so that the workload buffers and draws as it would."""
     if not os.isatty(target):
-        return _Channel(*os.pipe(), target)
+        return _open_pipe(target)
     source, child_end = os.openpty()
     tty.setraw(child_end)
     termios.tcsetwinsize(child_end, termios.tcgetwinsize(target))
@@ -70,14 +93,14 @@ def _open_channel(target: int) -> _Channel:
 class Relay:
     """Give `stdout` and `stderr` to the child, then call `start`, and `finish` after its end."""
 
-    def __init__(self, quiet: bool = False) -> None:
-        self.log = OutputLog()
+    def __init__(self, quiet: bool = False, any_lines: bool = False) -> None:
+        self.log = OutputLog(any_lines=any_lines)
         self.warnings: list[str] = []
         self._quiet = quiet
         self._failed_targets: set[int] = set()
         # One channel keeps the order of the two where they lead to the same place.
         targets = [1] if quiet or os.path.sameopenfile(1, 2) else [1, 2]
-        self._channels = [_Channel(*os.pipe(), 1) if quiet else _open_channel(t) for t in targets]
+        self._channels = [_open_pipe(1) if quiet else _open_channel(t) for t in targets]
         self.stdout, self.stderr = self._channels[0].child_end, self._channels[-1].child_end
         self._deadline = float("inf")
         self._thread = threading.Thread(target=self._pump, daemon=True)
@@ -111,12 +134,15 @@ class Relay:
     def _pass_on(self, channel: _Channel) -> bool:
         """False when either end has gone. The workload then sees a broken pipe, as it would."""
         try:
-            chunk = os.read(channel.source, _CHUNK_BYTES)
+            chunk = os.read(channel.source, _PIPE_BYTES)
             self._keep(channel, chunk)
             if not self._quiet and channel.target not in self._failed_targets:
                 self._show(channel.target, chunk)
         except OSError:
             return False
+        if 0 < len(chunk) < _SMALL_BYTES and time.monotonic() - channel.last_read_s < _REST_S:
+            time.sleep(_REST_S)
+        channel.last_read_s = time.monotonic()
         return bool(chunk)
 
     def _show(self, target: int, chunk: bytes) -> None:
@@ -133,15 +159,16 @@ class Relay:
             )
 
     def _keep(self, channel: _Channel, chunk: bytes) -> None:
-        text = channel.unfinished_line + chunk
-        end = text.rfind(b"\n") + 1 or (len(text) if len(text) > _CHUNK_BYTES else 0)
-        channel.unfinished_line = text[end:]
+        text, start = channel.unfinished_line, len(channel.unfinished_line)
+        text += chunk
+        end = text.rfind(b"\n", start) + 1 or (len(text) if len(text) > _CHUNK_BYTES else 0)
         if end:
-            self.log.add(text[:end], time.monotonic_ns())
+            self.log.add_file(bytes(memoryview(text)[:end]), time.monotonic_ns())
+            del text[:end]
 
     def _close(self, channel: _Channel) -> None:
         if channel.unfinished_line:
-            self.log.add(channel.unfinished_line, time.monotonic_ns())
+            self.log.add(bytes(channel.unfinished_line), time.monotonic_ns())
         os.close(channel.source)
 
 

@@ -45,6 +45,15 @@ def test_a_long_output_keeps_both_ends_and_counts_the_rest():
     assert log.cut_bytes == 94 * 10
 
 
+def test_short_lines_are_not_kept_by_the_million_unless_a_metric_may_need_them():
+    for any_lines, least, most in ((False, 200_000, 300_000), (True, 2_000_000, 2_000_000)):
+        log = OutputLog(any_lines=any_lines)
+        log.add_file(b"y\n" * 2_000_000, 0)
+        kept = sum(len(piece) for piece, _ in log.pieces())
+        assert least <= kept // 2 <= most
+        assert kept + log.cut_bytes == 4_000_000
+
+
 def test_a_large_results_file_is_cut_like_output():
     log, text = OutputLog(limit=100_000), b"".join(b"line %06d\n" % n for n in range(100_000))
     log.add_file(text, 0)
