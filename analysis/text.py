@@ -1,6 +1,7 @@
 """Numbers and users' strings as they are shown to people."""
 
 import re
+from itertools import takewhile
 
 # Control characters drive terminals, and XML forbids them, lone surrogates and U+FFFE/F.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -83,6 +84,24 @@ def counted(count: int, noun: str) -> str:
 def first_few(items: list[str], most: int, rest: str = "{} more") -> list[str]:
     """The first `most`, and one that counts any others."""
     return items[:most] + [rest.format(len(items) - most)] * (len(items) > most)
+
+
+def abridged(text: str, most: int = 300) -> str:
+    """Without its middle, if it is far longer than anyone reads."""
+    if len(text) <= most + 50:
+        return text
+    end = most // 3
+    return f"{text[: most - end]} [... {len(text) - most:,} characters ...] {text[-end:]}"
+
+
+def abridged_pair(base: str, new: str, most: int = 120) -> tuple[str, str]:
+    """Two long texts, each from shortly before the place where they first differ."""
+    if max(len(base), len(new)) <= 3 * most:
+        return base, new
+    shared = sum(1 for _ in takewhile(bool, map(str.__eq__, base, new)))
+    if (start := shared - most // 4) > 0:
+        base, new = f"...{base[start:]}", f"...{new[start:]}"
+    return abridged(base, most), abridged(new, most)
 
 
 def listed(items: list[str]) -> str:

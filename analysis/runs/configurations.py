@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from kptiprof.analysis.runs.sides import RunRecord, Side
-from kptiprof.analysis.text import quantity
+from kptiprof.analysis.text import abridged, quantity
 
 Setting = tuple[str, int | float | str]
 # The benchmarks in a run's output, each with its parameters.
@@ -137,11 +137,11 @@ def _describe(one: Configuration, found: list[Configuration]) -> str:
         for key in keys
         if key in one.settings and len({each.settings.get(key) for each in kin}) > 1
     ]
-    twins = [_first_command(each) for each in kin if each.signature == one.signature]
+    twins = [set(_first_command(each)) for each in kin if each.signature == one.signature]
     words = _first_command(one)
     own_words = [word for word in words[1:] if not all(word in twin for twin in twins)]
     program = one.tool or (PurePath(words[0]).name if words else "log")
-    details = differing[:_MOST_SETTINGS_NAMED] + [shlex.join(own_words)] * bool(own_words)
+    details = differing[:_MOST_SETTINGS_NAMED] + [abridged(shlex.join(own_words))] * bool(own_words)
     return f"{program} {', '.join(details)}".strip()
 
 

@@ -37,7 +37,7 @@ from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.analysis.stacks.places import places_of
 from kptiprof.analysis.stacks.profile_rows import TRACING
-from kptiprof.analysis.text import counted, duration, listed
+from kptiprof.analysis.text import abridged, counted, duration, listed
 from kptiprof.tracer.errors import KptiprofError
 
 TIMES = {
@@ -269,7 +269,7 @@ def _profile(
         times = _helpers(side, accounts, nodes.roles, by_thread)
     runs = [account.span.record.run for account in accounts]
     only = f"; only {nodes.text}" if nodes else ""
-    subject = "; ".join(filter(None, side.commands)) or "What was running"
+    subject = abridged("; ".join(filter(None, side.commands))) or "What was running"
     return Profile(
         title=side.label or _shortened(side.name),
         subtitle=f"{subject}: {what}, {phase}, mean of "

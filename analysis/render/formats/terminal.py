@@ -21,11 +21,12 @@ from kptiprof.analysis.render.blocks import (
     Table,
     View,
 )
-from kptiprof.analysis.text import printable
+from kptiprof.analysis.text import abridged, printable
 
 _PIPED_WIDTH = 100
 _BAR_CELLS = 12
 _GUTTER = 2
+_LONGEST_TEXT = 3000  # ours are shorter; a user's label or command may be of any length
 
 
 class _Console(Console):
@@ -55,7 +56,7 @@ def print_view(view: View) -> None:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style=style)
+    return Text(printable(abridged(text, _LONGEST_TEXT)), style=style)
 
 
 def _print(console: Console, block: Block) -> None:

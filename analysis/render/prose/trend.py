@@ -10,7 +10,7 @@ from kptiprof.analysis.results.trend.load import FILE_NAME, FILE_TIME, LeftOut, 
 from kptiprof.analysis.results.trend.scale import Rung, ScaleTrend, scaled_with_nodes
 from kptiprof.analysis.results.trend.sides import Sides
 from kptiprof.analysis.state.changes import StateChange
-from kptiprof.analysis.text import counted, first_few, listed
+from kptiprof.analysis.text import abridged, abridged_pair, counted, first_few, listed
 
 _MOST_LISTED = 5
 _MANY_RETURNS = 3
@@ -21,7 +21,7 @@ def some(items: Iterable[str]) -> str:
 
 
 def describe_changes(changes: Sequence[StateChange]) -> str:
-    return "; ".join(f"{change.title} {change.base} -> {change.new}" for change in changes)
+    return "; ".join(f"{c.title} {' -> '.join(abridged_pair(c.base, c.new))}" for c in changes)
 
 
 def input_notes(loaded: Loaded) -> list[str]:
@@ -64,7 +64,9 @@ def _group_notes(groups: Sequence[Group]) -> Iterator[str]:
     for group in groups:
         commands = {(run.nodes, run.full_command) for run in group.runs if run.recorded}
         if len(commands) > len({nodes for nodes, _ in commands}):
-            examples = listed([f"`{command}`" for _, command in sorted(commands, key=str)[:2]])
+            examples = listed(
+                [f"`{abridged(command)}`" for _, command in sorted(commands, key=str)[:2]]
+            )
             yield f"Commands such as {examples} are taken for the same job."
             break
 

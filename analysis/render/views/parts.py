@@ -17,6 +17,7 @@ from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.state.names import names_of
 from kptiprof.analysis.stats.delta import Delta
 from kptiprof.analysis.text import (
+    abridged_pair,
     counted,
     number,
     percent,
@@ -93,7 +94,8 @@ def changes_table(changes: Sequence[StateChange]) -> Table:
     table = Table("What differs", "base", "new", "")
     for change in changes:
         kind = "unrelated" * (change.kind == "unrelated")
-        table.add(change.title, change.base, change.new, kind, style="yellow" if kind else "")
+        sides = abridged_pair(change.base, change.new)
+        table.add(change.title, *sides, kind, style="yellow" if kind else "")
     return table
 
 

@@ -41,7 +41,7 @@ from kptiprof.analysis.results.overview import (
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.runs.throughput import metrics_of
-from kptiprof.analysis.text import duration, first_few, number, quantity
+from kptiprof.analysis.text import abridged, duration, first_few, number, quantity
 
 _MOST_RUNS = 20
 _MOST_FIGURES = 4
@@ -80,7 +80,7 @@ def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN) -> View:
 def _header(side: Side) -> Blocks:
     cut_short = ", PARTIAL" * any(each.manifest.partial for each in side.recordings)
     yield Paragraph(f"{side_name(side)}: {describe_runs(side)}{cut_short}", "bold")
-    yield from (Paragraph(f"$ {command}") for command in side.commands if command)
+    yield from (Paragraph(f"$ {abridged(command)}") for command in side.commands if command)
     if (state := side.state) and not side.fleet.is_cluster:
         kinds = ", ".join(dict.fromkeys(each.type for each in state.file_systems))
         facts = [state.hostname, state.kernel and f"Linux {state.kernel}", state.cpu_model, kinds]

@@ -3,9 +3,10 @@
 from kptiprof.analysis.render.blocks import Blocks, OnPage, Table
 from kptiprof.analysis.render.views.parts import running_names
 from kptiprof.analysis.runs.sides import Side
-from kptiprof.analysis.text import first_few
+from kptiprof.analysis.text import abridged, first_few
 
 _MOST_NAMED = 8
+_LONGEST = 2000
 
 
 def setting_table(sides: dict[str, Side]) -> OnPage:
@@ -20,6 +21,7 @@ def setting_table(sides: dict[str, Side]) -> OnPage:
 
 def _some(items: list[str], separator: str = ", ") -> str:
     distinct = list(dict.fromkeys(filter(None, items)))
+    distinct = [abridged(each, _LONGEST) for each in distinct]
     return separator.join(first_few(distinct, _MOST_NAMED, "and {} more"))
 
 

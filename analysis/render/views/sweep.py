@@ -35,7 +35,7 @@ from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.sweep.costs import StateResult, SweepResult
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.state.names import names_of
-from kptiprof.analysis.text import percent
+from kptiprof.analysis.text import abridged, percent
 
 _WAYS = {
     "task": "per task",
@@ -54,7 +54,7 @@ def sweep_view(result: SweepResult) -> View:
         Paragraph(warning, "red"),
         Paragraph(answer, "bold"),
         Paragraph(more),
-        aside(f"{shlex.join(sweep.command)}, {_WAYS[sweep.mode]}"),
+        aside(f"{abridged(shlex.join(sweep.command))}, {_WAYS[sweep.mode]}"),
         aside(f"baseline {base.state.name}: {describe_runs(base.side)}"),
         Items("Not measured", reasons),
     ]
