@@ -28,6 +28,7 @@ from kptiprof.tracer.importers.profiles import (
 )
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Snapshot
+from kptiprof.tracer.system.privilege import user_names
 from kptiprof.tracer.version import VERSION
 
 _LINES_LOOKED_AT = 2000
@@ -134,6 +135,7 @@ class TraceImport:
             created=datetime.now().astimezone().isoformat(timespec="seconds"),
             source="import",
             label=printable(label),
+            users=[printable(name) for name in user_names()],
             nodes=[Node(name="imported")],
         )
 

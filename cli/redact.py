@@ -69,7 +69,8 @@ def _copy(redactor: Redactor, files: list[tuple[Path, Path]], folder: Path) -> N
     for path, file in files:
         target = top = folder / redactor.file_name(path.resolve() if path.is_dir() else path)
         if file != path:
-            target = top / file.parent.relative_to(path) / redactor.file_name(file)
+            names = (redactor.file_name(Path(part)) for part in file.relative_to(path).parts)
+            target = top.joinpath(*names)
         if target.exists():
             raise KptiprofError(
                 f"Two of the inputs would both be {target.relative_to(folder)}.",

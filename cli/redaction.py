@@ -1,15 +1,13 @@
 """The --redact option."""
 
-import getpass
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from kptiprof.analysis.runs.redaction.recordings import Redactor
 from kptiprof.analysis.runs.sides import Side, load_side
+from kptiprof.tracer.system.privilege import user_names
 
 redact_option = click.option(
     "--redact", is_flag=True, help="Leave out host names, user names, paths and arguments."
@@ -17,10 +15,7 @@ redact_option = click.option(
 
 
 def make_redactor() -> Redactor:
-    users = [os.environ.get("SUDO_USER", "")]
-    with suppress(KeyError, OSError):
-        users.append(getpass.getuser())
-    return Redactor(users)
+    return Redactor(user_names())
 
 
 def load_sides(paths: Sequence[Path], redact: bool) -> list[Side]:

@@ -18,6 +18,7 @@ from kptiprof.analysis.text import counted, listed, printable
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run, Snapshot
+from kptiprof.tracer.system.privilege import user_names
 from kptiprof.tracer.version import VERSION
 
 MAX_DESCRIBED_RUNS = 1000
@@ -137,6 +138,7 @@ def import_logs(
             created=datetime.now().astimezone().isoformat(timespec="seconds"),
             source="import",
             label=label if label.isprintable() else printable(label),
+            users=[printable(name) for name in user_names()],
             metric_patterns=list(metrics),
             nodes=[Node(name="imported")] if state else [],
             runs=[each.run for each in stored],

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from kptiprof.tracer.backends.refusals import CAPABILITIES
+from kptiprof.tracer.files.ownership import hand_over
 from kptiprof.tracer.system import bundled
 from tests.support import require
 
@@ -72,6 +73,26 @@ def test_under_sudo_the_workload_and_the_file_are_the_callers(open_folder, cli, 
     outcome = cli("record", "-o", "a.kprof", "--prepare", "touch prepared", "id", "-un")
     assert outcome.out == "nobody\n"
     assert {Path(name).stat().st_uid for name in ("a.kprof", "prepared")} == {NOBODY.pw_uid}
+
+
+@pytest.mark.parametrize("options", [["--raw"], ["--user", "root"], ["--raw", "--user", "root"]])
+def test_under_sudo_all_that_is_left_is_the_callers(open_folder, cli, monkeypatch, options):
+    monkeypatch.setenv("SUDO_USER", "nobody")
+    monkeypatch.setenv("SUDO_COMMAND", "/usr/local/bin/kptiprof record true")
+    assert cli("record", "-o", "out", *options, "true").status == 0
+    paths = [Path("out"), *Path("out").rglob("*")]
+    assert {path.stat().st_uid for path in paths} == {NOBODY.pw_uid}
+
+
+def test_what_a_link_leads_to_is_not_handed_over(open_folder):
+    Path("out").mkdir()
+    Path("out/link").symlink_to("../bin")
+    Path("out/hard").hardlink_to("bin/kptiprof-collector")
+    Path("link").symlink_to("bin")
+    for name in ("out", "link"):
+        hand_over(Path(name), NOBODY.pw_uid, NOBODY.pw_gid)
+    assert Path("out").stat().st_uid == NOBODY.pw_uid
+    assert {path.stat().st_uid for path in (Path("bin"), *Path("bin").iterdir())} == {0}
 
 
 def test_in_a_root_shell_opened_by_sudo_the_workload_is_roots(open_folder, cli, monkeypatch):

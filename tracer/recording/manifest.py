@@ -134,6 +134,7 @@ class Manifest(Struct, kw_only=True):
     created: str  # ISO 8601
     source: str  # a back end, or "import"
     label: str = ""
+    users: list[str] = []  # who made it, so that anyone can redact their names
     command: list[str] = []
     prepare: str | None = None
     mitigate: list[str] = []

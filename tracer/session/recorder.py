@@ -19,6 +19,7 @@ from kptiprof.tracer.session.runs import Plan, run_once, timestamp
 from kptiprof.tracer.session.watching import watch_once
 from kptiprof.tracer.system.host import storable
 from kptiprof.tracer.system.interrupts import Interrupts, catching_interrupts
+from kptiprof.tracer.system.privilege import give_to_caller, user_names
 from kptiprof.tracer.system.workload import resolve_command
 from kptiprof.tracer.version import VERSION
 
@@ -104,7 +105,9 @@ def record(
             if not spool.runs:
                 spool.remove()
             elif raw:
+                give_to_caller(spool.folder, plan.user)
                 _put_back(spool, place)
+                give_to_caller(place, plan.user)
             else:
                 names = numbered(place) if may_rename else iter([place])
                 saved = _save(spool, plan, names, force and not may_rename)
@@ -157,6 +160,7 @@ def _describe(plan: Plan, nodes: Nodes) -> Manifest:
         created=timestamp(),
         source=plan.trace.backend,
         label=storable(plan.label),
+        users=[storable(name) for name in user_names(plan.user)],
         command=[storable(word) for word in plan.command],
         prepare=plan.prepare and storable(plan.prepare),
         mitigate=list(plan.mitigate),
@@ -225,15 +229,15 @@ def _save(spool: Spool, plan: Plan, names: Iterator[Path], force: bool) -> Path:
         recording = pack(spool)
         path = _write(recording, names, force)
     except KptiprofError as error:
+        give_to_caller(spool.folder, plan.user)
         error.cure += f"\n{kept}"
         raise
     except MemoryError:
+        give_to_caller(spool.folder, plan.user)
         raise KptiprofError("There is not enough memory to pack the recording.", kept) from None
     spool.remove()
     spool.runs = recording.manifest.runs
-    if plan.user:
-        with suppress(OSError):  # root may be squashed on a network file system
-            os.chown(path, plan.user.uid, plan.user.gid, follow_symlinks=False)
+    give_to_caller(path, plan.user)
     if not recording.table("threads"):
         _explain_no_threads(plan, spool.runs, path)
     return path

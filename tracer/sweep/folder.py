@@ -21,6 +21,7 @@ from kptiprof.tracer.recording.sweep_folder import (
     round_path,
     write_sweep,
 )
+from kptiprof.tracer.system.privilege import give_to_caller
 
 _ELSEWHERE = "Repeat the first command line to carry on, or start another sweep with -o DIR."
 
@@ -46,7 +47,10 @@ def open_sweep(wanted: Sweep, folder: Path) -> Iterator[Sweep]:
         write_sweep(wanted, folder)
         for state in wanted.states:
             (folder / state.name).mkdir(exist_ok=True)
-        yield wanted
+        try:
+            yield wanted
+        finally:
+            give_to_caller(folder)
     finally:
         os.close(handle)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.files.ownership import hand_over
 from kptiprof.tracer.files.text import read_or_empty
 from kptiprof.tracer.system.bundled import COLLECTOR, INSTALLED_COLLECTOR, bundled
 
@@ -52,6 +53,26 @@ def workload_user(name: str | None) -> User | None:
     if os.geteuid() != 0:
         raise KptiprofError(f"Only root can run a command as {name}.", "Leave out --user.")
     return User(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir)
+
+
+def give_to_caller(path: Path, otherwise: User | None = None) -> None:
+    """Under sudo, an output belongs to whoever typed the command."""
+    if owner := _sudo_caller() or otherwise:
+        hand_over(path, owner.uid, owner.gid)
+
+
+def _sudo_caller() -> User | None:
+    with suppress(KptiprofError):
+        return workload_user(None)
+    return None
+
+
+def user_names(user: User | None = None) -> list[str]:
+    """Whoever runs kptiprof, directly or through sudo, and whoever runs the workload."""
+    names = [os.environ.get(each, "") for each in ("SUDO_USER", "USER", "LOGNAME")]
+    with suppress(KeyError):
+        names.append(pwd.getpwuid(os.getuid()).pw_name)
+    return sorted({*names, user.name if user else ""} - {"", "root"})
 
 
 def _sudo_ran_kptiprof() -> bool:

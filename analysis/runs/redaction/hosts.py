@@ -56,7 +56,7 @@ def _option(option: str, aliases: Aliases) -> str:
     if not re.fullmatch(r"[\w-]+", name):  # the rest of a value that had a comma in it
         return aliases.tag("option", option)
     if not value or (_HARMLESS_VALUE.fullmatch(value) and not re.search("user|[ug]id|group", name)):
-        return aliases.without_names(option)
+        return aliases.without_words(option)
     return f"{name}={aliases.tag('value', value)}"
 
 

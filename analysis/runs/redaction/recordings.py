@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_origin
 
@@ -35,7 +37,21 @@ _KEPT_COLUMNS = (
     *("kind", "abi", "name", "syscall", "place", "event", "mode", "protocol", "side"),
     *("frames", "modules", "function", "module", "user_function"),
 )
-_NAME_COLUMNS = frozenset({"process", "thread_class", "user_object"})
+_THREAD_COLUMNS = frozenset({"process", "thread_class"})
+_OUR_FRAMES = frozenset({"[unknown]", "[bpftrace]"})
+_SYMBOL = re.compile(r"[\w.]*")
+# An NFS server, a login's host, and the machine in the header of IOR's log.
+_OTHER_HOST = re.compile(
+    r"(?: - nfs\d? |\w@(?!tcp|o2ib|lo\b|gni|kfi)|Machine {0,40}: Linux )([\w.-]+)"
+)
+_HEADER_BYTES = 1 << 16
+
+
+def _owner_of(path: Path | None) -> list[str]:
+    """Recordings from 1.0.0 do not say who made them."""
+    with suppress(OSError, KeyError):
+        return [path.owner()] if path else []
+    return []
 
 
 class Redactor:
@@ -68,8 +84,13 @@ class Redactor:
         unames = (each.get("uname", "").split("\n")[1:2] for each in snapshots)
         for name in [*(node.name for node in manifest.nodes), *(n for own in unames for n in own)]:
             self.aliases.host(name)
-        sources = {name for each in snapshots for name in each}
-        self.aliases.learn_users((), [*manifest.command, manifest.prepare or "", *sources])
+        mounts = {pair for each in snapshots for pair in each.items() if pair[0][:6] == "mount:"}
+        reasons = {each.reason for run in manifest.runs for each in run.absent}
+        texts = [*manifest.command, manifest.prepare or "", *reasons, *chain(*sorted(mounts))]
+        self.aliases.learn_users([*manifest.users, *_owner_of(recording.path)], texts)
+        starts = (output[:_HEADER_BYTES].decode(errors="replace") for output in recording.outputs)
+        named = (found for text in chain(texts, starts) for found in _OTHER_HOST.findall(text))
+        self.aliases.learn_other_hosts(dict.fromkeys(named))
 
     def recording(self, recording: Recording) -> Recording:
         self.learn(recording)
@@ -78,6 +99,7 @@ class Redactor:
             recording.manifest,
             {
                 "label": aliases.free_text,
+                "users": lambda _: [],
                 "command": aliases.command,
                 "prepare": partial(aliases.tag, "command"),
                 "name": aliases.host,
@@ -103,12 +125,12 @@ class Redactor:
                 ]
                 for run in recording.hosts
             ],
-            tables={name: self._table(name, recording.table(name)) for name in recording.tables},
+            tables={name: self._table(name, recording) for name in recording.tables},
             path=recording.path and Path(self.file_name(recording.path)),
         )
 
     def sweep(self, sweep: Sweep) -> Sweep:
-        """States keep their names, which are those of their folders."""
+        """States are named as their folders are."""
 
         def parameters(words: Sequence[str]) -> tuple[str, ...]:
             mitigation, rest = split_parameters(" ".join(words))
@@ -120,16 +142,21 @@ class Redactor:
                 "command": self.aliases.command,
                 "parameters": parameters,
                 "settings": lambda _: {},
-                **dict.fromkeys(("name", "state", "added_later"), lambda same: same),
+                **dict.fromkeys(("name", "state", "added_later"), self._state_names),
             },
         )
+
+    def _state_names(self, names: str | Sequence[str]) -> Any:
+        if isinstance(names, str):
+            return self.aliases.without_names(names)
+        return [self.aliases.without_names(name) for name in names]
 
     def _warning(self, text: str) -> str:
         """Ours, but for the nodes and the file that they name."""
         return self.aliases.free_text(re.sub(r"(?s)(?<=--results file).*", ".", text))
 
     def _pack(self, name: str, text: str) -> tuple[str, str]:
-        return name, re.sub(r"(?m)^\s*#.*$", "", text)
+        return self.aliases.free_text(name), re.sub(r"(?m)^\s*#.*$", "", text)
 
     def _struct(self, struct: _Struct, rules: dict[str, _Rule]) -> _Struct:
         changes = {}
@@ -150,19 +177,37 @@ class Redactor:
             return {self._value(k, rules): self._value(v, rules) for k, v in value.items()}
         return self.aliases.tag("text", value) if isinstance(value, str) else value
 
-    def _table(self, name: str, table: pa.Table) -> pa.Table:
+    def _table(self, name: str, recording: Recording) -> pa.Table:
+        table = recording.table(name)
         if name == "counters":
             return redact_counters(table, self.aliases)
         for at, field in enumerate(table.schema):
             if field.type == pa.string() and (alias := self._column_rule(name, field.name)):
-                texts = table[at].unique()
-                stand_ins = pa.array(map(alias, texts.to_pylist()), pa.string())
-                table = table.set_column(at, field, stand_ins.take(pc.index_in(table[at], texts)))
+                table = table.set_column(at, field, _replaced(table[at], alias))
+            elif name == "stacks" and field.name in ("frames", "modules") and len(table):
+                # In an imported profile, a frame's module may be the user's program.
+                is_file = field.name == "modules" and recording.manifest.sampling
+                lists = table[at].combine_chunks()
+                names = _replaced(lists.values, self.aliases.free_text if is_file else self._frame)
+                table = table.set_column(at, field, pa.ListArray.from_arrays(lists.offsets, names))
         return table
 
+    def _frame(self, name: str) -> str:
+        """Where a function has no name, its file stands in. Interpreters' frames hold paths."""
+        is_ours = name in _OUR_FRAMES or _SYMBOL.fullmatch(name)
+        return name if is_ours else self.aliases.free_text(name)
+
     def _column_rule(self, table: str, column: str) -> _Rule | None:
-        if column in _NAME_COLUMNS or (table, column) == ("threads", "name"):
+        if column in _THREAD_COLUMNS or (table, column) == ("threads", "name"):
+            return self.aliases.thread_name
+        if column == "user_object":
             return self.aliases.without_names
         if column == "peer":
             return self.aliases.nid
         return None if column in _KEPT_COLUMNS else partial(self.aliases.tag, column)
+
+
+def _replaced(column: pa.Array | pa.ChunkedArray, alias: _Rule) -> pa.Array:
+    texts = column.unique()
+    stand_ins = pa.array(map(alias, texts.to_pylist()), pa.string())
+    return stand_ins.take(pc.index_in(column, texts))

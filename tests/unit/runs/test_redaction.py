@@ -157,3 +157,56 @@ def test_stand_ins_differ_between_uses_and_spare_ordinary_words():
     assert aliases.path("/a") == aliases.path("/a") != Aliases().path("/a")
     aliases.host("io")
     assert aliases.free_text("IO ior B/s 4k/8") == "host1 ior B/s 4k/8"
+
+
+def everything_in(path):
+    with zipfile.ZipFile(path) as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    return str(
+        [
+            pq.read_table(io.BytesIO(content)).to_pylist() if name.endswith(".parquet") else content
+            for name, content in contents.items()
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("users", "command", "mount"),
+    [
+        (["alice"], ["bench"], "rw"),
+        ([], ["bench", "/global/homes/a/alice/f"], "rw"),
+        ([], ["ssh", "alice@login", "bench"], "rw"),
+        ([], ["bench"], "rw,user=alice"),
+    ],
+)
+def test_another_user_redacts_by_what_the_recording_knows(cli, tmp_path, users, command, mount):
+    host = {"uname": HOST["uname"], "mount:/a": f"1 2 0:3 / /a rw - nfs4 secretfiler:/a {mount}"}
+    side = simulate(Thread(name="io-by-the-falco"), command=command, host=host)
+    manifest = side.recordings[0].manifest
+    manifest.users, manifest.label = users, "AliceRun2 onfalcon7ib falcon12 secretfiler2"
+    path = tmp_path / "alice2falcon7b.kprof"
+    write_recording(side.recordings[0], path)
+    shown = cli("report", path, "--redact").out + cli("report", path, "--redact", "--json").out
+    assert cli("redact", path, "-o", tmp_path / "out").status == 0
+    (copy,) = (tmp_path / "out").iterdir()
+    assert copy.name == "user2host1b.kprof"
+    assert not re.findall("(?i)secret|alice|falco", shown + everything_in(copy))
+
+
+def test_an_imported_profile_loses_the_names_in_its_frames(cli, tmp_path, monkeypatch):
+    (tmp_path / "a").write_text("py;run (/secret/job.py:3);[alice-io.so];do_syscall_64 4\n")
+    monkeypatch.setenv("USER", "alice")
+    assert cli("import", tmp_path / "a", "-o", tmp_path / "a.kprof").status == 0
+    monkeypatch.setenv("USER", "bob")
+    assert cli("redact", tmp_path / "a.kprof", "-o", tmp_path / "out").status == 0
+    content = everything_in(tmp_path / "out/a.kprof")
+    assert "do_syscall_64" in content
+    assert not PRIVATE.findall(content)
+
+
+def test_short_and_ordinary_names_spare_other_words_and_the_kernels_threads():
+    aliases = Aliases()
+    for name in ("c2", "test", "ldlm"):
+        aliases.host(name)
+    assert aliases.without_names("c2run myC2 c25 abc2 mdtest") == "host1run myhost1 c25 abc2 mdtest"
+    assert aliases.thread_name("ldlm_cn00_000") == "ldlm_cn00_000"
