@@ -30,6 +30,11 @@
 #define SAMPLED_SP_WORD 19
 #define CALL_BYTES 5
 #define CALL_OPCODE 0xe8
+/* A retpoline is named for the register that holds its target. In the order of a sample's. */
+#define GENERAL_REGISTERS 15
+#define REGISTER_SUFFIXES                                                                          \
+    "r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx",       \
+        "rsi", "rdi"
 
 #elif defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
 

@@ -4,6 +4,7 @@
 
 #include "stacks.bpf.h"
 #include "threads.bpf.h"
+#include "thunks.bpf.h"
 
 /* A timer cannot interrupt the exit code, so the samples due there arrive just after it. */
 static __always_inline bool follows_syscall(__u64 address)
@@ -36,38 +37,6 @@ static __always_inline void match_call_site(struct sample_key *key)
         key->call = site->address == key->user_address ? site->call : NO_CALL;
     else if (key->call != NO_CALL)
         *site = (struct call_site){key->user_address, key->call};
-}
-
-#define THUNK_BYTES 32
-
-/* The kernel cannot unwind out of a retpoline. Its caller's return address is one of the top two
- * words of the stack: the one that follows a call and lies outside the thunk. At the thunk's last
- * instruction the top word is the target, which some kernels then give as the caller. */
-static __always_inline void guess_caller(void *context, struct stack *stack)
-{
-#ifdef SAMPLED_SP_WORD
-    __u64 words[2] = {};
-
-    bpf_probe_read_kernel(words, sizeof(words), ((void **)context)[SAMPLED_SP_WORD]);
-    if (stack->depth == 2 && stack->frames[1] != words[0])
-        return;
-#pragma unroll
-    for (int i = 0; i < 2; i++) {
-        __u8 opcode = 0;
-
-        bpf_probe_read_kernel(&opcode, 1, (void *)(words[i] - CALL_BYTES));
-        if (opcode == CALL_OPCODE && words[i] - stack->frames[0] + THUNK_BYTES > 2 * THUNK_BYTES) {
-            if (stack->depth == 2 && !i)
-                return;
-            stack->frames[1] = words[i];
-            stack->depth = 2;
-            stack->caller_guessed = true;
-            return;
-        }
-    }
-#else
-    (void)context, (void)stack;
-#endif
 }
 
 /* If the sample broke into an interrupt of an idle CPU. Only the samples can tell their time. */
@@ -130,5 +99,7 @@ int on_sample(void *context)
         *count += 1;
     else
         count_loss(LOSS_SAMPLES);
+    if (count && key.place == PLACE_KERNEL)
+        count_thunk_sample(context, &key, generation);
     return 0;
 }

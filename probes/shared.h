@@ -69,6 +69,7 @@ enum loss {
     LOSS_CUT_STACKS,
     LOSS_SYSCALL_EXITS,
     LOSS_SWITCHES,
+    LOSS_THUNK_SAMPLES,
     LOSS_FUNCTION_CALLS,
     LOSS_FUNCTION_RETURNS,
     LOSS_DEEP_CALLS,
@@ -166,6 +167,30 @@ struct sample_key {
     __u32 slot;
     __u16 call;
     __u16 place;
+};
+
+#define MAX_THUNKS 256
+
+enum thunk_role {
+    NO_THUNK,
+    RETURN_THUNK,
+    FIRST_CALL_THUNK, /* plus the place of its target among a sample's registers */
+};
+
+/* The kernel's code as stretches of one role each, in order. The first starts at 0. */
+struct thunks {
+    __u64 starts[MAX_THUNKS];
+    __u8 roles[MAX_THUNKS];
+};
+
+struct thunk_key {
+    __u64 stack;
+    __u64 return_address;
+    __u64 callee; /* of the direct call before that address, if there is one */
+    __u64 target;
+    __u32 slot;
+    __u16 call;
+    __u16 is_return;
 };
 
 struct wait_key {

@@ -29,6 +29,7 @@ _NUMBERED_KEYS = {
     "thread",
     "waker",
     "stack",
+    "offset",
     "opcode",
     "service",
     "log2_ns",

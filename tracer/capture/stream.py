@@ -125,6 +125,25 @@ class Sample(_Line):
     function: str = ""  # from a back end that names user frames itself
 
 
+class Thunk(_Line):
+    """Samples again: those in a thunk. `caller` and `target` are symbols, and 0 is none."""
+
+    slice: Number
+    thread: Number
+    syscall: str
+    stack: Number
+    kind: str
+    caller: Number
+    offset: Number
+    target: Number
+    count: Number
+
+
+class Build(_Line):
+    module: str
+    id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,128}\Z")]
+
+
 class Wait(_Line):
     slice: Number
     thread: Number
@@ -281,6 +300,8 @@ Line = (
     | Time
     | Syscall
     | Sample
+    | Thunk
+    | Build
     | Wait
     | Point
     | Function

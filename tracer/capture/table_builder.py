@@ -18,6 +18,7 @@ from kptiprof.tracer.recording.tables import SCHEMAS
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 _LINES_PER_BATCH = 100_000
+_UNKNOWN_SYMBOL = ("[unknown]", "")
 
 
 class TableBuilder:
@@ -147,6 +148,8 @@ class _CaptureReader:
                 user_frame = self._user_frame(line.object, line.offset)
                 user_frame = (stream.readable(line.function) or user_frame[0], user_frame[1])
                 self._samples[*where, self._stacks.get(line.stack, 0), *user_frame] += line.count
+            case stream.Thunk():
+                self._take_thunk(line)
             case stream.Wait():
                 wait = (line.slice, line.thread, line.syscall, self._stacks.get(line.stack, 0))
                 self._sliced["waits"].append(
@@ -163,7 +166,7 @@ class _CaptureReader:
             case stream.Symbol():
                 self._symbols[line.id] = (stream.readable(line.name), stream.readable(line.module))
             case stream.Stack():
-                frames = (self._symbols.get(symbol, ("[unknown]", "")) for symbol in line.symbols)
+                frames = (self._symbols.get(symbol, _UNKNOWN_SYMBOL) for symbol in line.symbols)
                 self._stacks[line.id] = self._builder.stack_id(tuple(frames))
             case stream.Object():
                 self._objects[line.id] = line.path
@@ -193,6 +196,8 @@ class _CaptureReader:
             case stream.Count():
                 times = (line.enabled_ns, line.running_ns)
                 self._event_counts.append((line.event, line.mode, line.count, *times))
+            case stream.Build():
+                self.capture.builds[stream.readable(line.module)] = line.id
             case stream.Lost():
                 self.capture.lost[line.kind] = line.count
             case stream.Fallback():
@@ -222,6 +227,14 @@ class _CaptureReader:
                 self._ended = True
             case None:
                 self._bad_lines += 1
+
+    def _take_thunk(self, line: stream.Thunk) -> None:
+        where = (line.slice, line.thread, line.syscall, self._stacks.get(line.stack, 0))
+        caller = self._symbols.get(line.caller, _UNKNOWN_SYMBOL)
+        target = self._symbols.get(line.target, ("", ""))
+        self._sliced["thunks"].append(
+            (*where, line.kind, *caller, line.offset, *target, line.count)
+        )
 
     def _take_time(self, line: stream.Time) -> None:
         counters, hits = (

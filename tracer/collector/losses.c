@@ -38,6 +38,7 @@ void losses_stream(const struct probes *probes)
         [LOSS_CUT_STACKS] = "cut_stacks",
         [LOSS_SYSCALL_EXITS] = "syscall_exits",
         [LOSS_SWITCHES] = "switches",
+        [LOSS_THUNK_SAMPLES] = "thunk_samples",
         [LOSS_FUNCTION_CALLS] = "function_calls",
         [LOSS_FUNCTION_RETURNS] = "function_returns",
         [LOSS_DEEP_CALLS] = "deep_calls",

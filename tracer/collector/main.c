@@ -22,6 +22,7 @@
 #include "sampler.h"
 #include "serve.h"
 #include "stream.h"
+#include "thunks.h"
 #include "windows.h"
 #include "losses.h"
 
@@ -134,6 +135,7 @@ static void start(struct session *session)
     function_probes_attach(&session->functions, &session->probes, options);
     session->profile.joins_stacks = session->functions.control.joins_stacks;
     name_own_programs(session);
+    thunks_announce(&session->profile.symbols, &session->probes);
     sampler_start(&session->sampler, &session->probes, options);
     function_probes_start(&session->functions);
     probes_attach(&session->probes);

@@ -97,6 +97,7 @@ static void size_maps(const struct probes *probes, const struct options *options
     for (unsigned generation = 0; generation < 2; generation++) {
         bpf_map__set_max_entries(probes_map_of_pair(probes, "samples", generation), rows);
         bpf_map__set_max_entries(probes_map_of_pair(probes, "waits", generation), rows);
+        bpf_map__set_max_entries(probes_map_of_pair(probes, "thunk_samples", generation), stacks);
         bpf_map__set_max_entries(probes_map_of_pair(probes, "sampled_stacks", generation), stacks);
         bpf_map__set_max_entries(probes_map_of_pair(probes, "waiting_stacks", generation),
                                  options->map_entries ?: WAITING_STACKS_PER_SLICE);

@@ -8,6 +8,7 @@
 #include "functions.h"
 #include "stream.h"
 #include "drain.h"
+#include "thunks.h"
 
 /* Past this, stacks are announced again under new ids, so that memory stays flat. */
 #define MOST_REMEMBERED_STACKS 200000
@@ -149,6 +150,7 @@ void profile_stream_slice(struct profile *profile, struct probes *probes, unsign
     drain_map(probes, "sampled_stacks", generation, add_sampled_stack, profile);
     drain_map(probes, "waiting_stacks", generation, add_waiting_stack, profile);
     drain_map(probes, "samples", generation, stream_sample, profile);
+    thunks_stream_slice(profile, probes, generation);
     drain_map(probes, "waits", generation, stream_wait, profile);
     table_clear(&profile->sampled_stacks);
     if (profile->streamed_stacks.count > MOST_REMEMBERED_STACKS)

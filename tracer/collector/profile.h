@@ -13,6 +13,7 @@ struct profile {
     /* Stack ids by the probes' hash. A wait can end many slices after its stack was drained. */
     struct table sampled_stacks, waiting_stacks;
     struct table streamed_stacks; /* by hash of the symbols */
+    struct table announced_builds;
     unsigned last_stack_id;
     unsigned slice;
     bool joins_stacks;

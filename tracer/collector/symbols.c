@@ -155,9 +155,26 @@ static struct symbol *symbol_at(struct symbols *symbols, uint64_t address)
     return &symbols->sorted[low - 1];
 }
 
+const char *symbols_name(struct symbols *symbols, uint64_t address)
+{
+    return symbols->names + symbol_at(symbols, address)->name;
+}
+
+const char *symbols_module(struct symbols *symbols, uint64_t address)
+{
+    return symbols->names + symbol_at(symbols, address)->module;
+}
+
+uint64_t symbols_start(struct symbols *symbols, uint64_t address)
+{
+    const struct symbol *symbol = symbol_at(symbols, address);
+
+    return strcmp(symbols->names + symbol->name, UNKNOWN) ? symbol->address : 0;
+}
+
 bool symbols_is_thunk(struct symbols *symbols, uint64_t address)
 {
-    const char *name = symbols->names + symbol_at(symbols, address)->name;
+    const char *name = symbols_name(symbols, address);
 
     return !strncmp(name, "__x86_", 6) && (strstr(name, "thunk") || strstr(name, "retpoline"));
 }

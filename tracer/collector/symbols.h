@@ -39,6 +39,10 @@ void symbols_refresh(struct symbols *symbols);
 void symbols_begin_reading(struct symbols *symbols);
 void symbols_finish_reading(struct symbols *symbols);
 void symbols_add_program(struct symbols *symbols, int program);
+/* Of the function that holds `address`. One that has no name starts at 0. */
+const char *symbols_name(struct symbols *symbols, uint64_t address);
+const char *symbols_module(struct symbols *symbols, uint64_t address);
+uint64_t symbols_start(struct symbols *symbols, uint64_t address);
 bool symbols_is_return_trampoline(struct symbols *symbols, uint64_t address);
 bool symbols_is_thunk(struct symbols *symbols, uint64_t address);
 /* The stream's id for the function that holds `address`, which is announced on first use. */

@@ -60,6 +60,7 @@ class Capture(Struct, kw_only=True):
     calibration: Calibration | None = None
     collector_ns_per_cpu: int = 0  # in place of the table `collector_time`, in older recordings
     points: list[ProbePoint] = []
+    builds: dict[str, str] = {}  # the build id of each module in `thunks`; the kernel is ""
     backend: str = "libbpf"
     unmeasured: list[str] = []  # the tables hold no true figure for these; see gaps.py
     merged_slice_ns: int = 0  # the length to which its slices were merged, to keep it small

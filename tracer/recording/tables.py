@@ -62,6 +62,16 @@ SCHEMAS: dict[str, pa.Schema] = {
             "user_object": _TEXT,
             "count": _INT,
         },
+        "thunks": {
+            **_SLICE,
+            "thread": _INT,
+            "syscall": _TEXT,
+            "stack": _INT,
+            **_texts("kind", "function", "module"),
+            "offset": _INT,
+            **_texts("target", "target_module"),
+            "count": _INT,
+        },
         "waits": {
             **_SLICE,
             "thread": _INT,

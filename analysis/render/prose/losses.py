@@ -10,6 +10,8 @@ _LOSSES = {
     "threads": "threads were not followed, nor were their children: too many started at once. "
     "Counts are too low. Record with a shorter --slice-ms.",
     "samples": f"samples were lost to a full map; the others stand in for them. {_LARGER_MAPS}",
+    "thunk_samples": "samples in thunks lost their call site to a full map; the others stand in "
+    f"for them. {_LARGER_MAPS}",
     "waits": f"waits were lost to a full map, and show as [unknown]. {_LARGER_MAPS}",
     "stacks": f"stacks could not be kept, and show as [unknown]. {_LARGER_MAPS}",
     "cut_stacks": "stacks were deeper than 127 frames and lack their outermost ones.",

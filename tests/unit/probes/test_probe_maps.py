@@ -26,6 +26,6 @@ def test_the_sampler_which_may_be_an_nmi_shares_no_locked_map():
     require(OBJECT.exists(), "the probes are not built in this checkout")
     others = maps_by_section()
     sampler = others.pop(".relperf_event")
-    assert {"samples_0", "sampled_stacks_1"} <= sampler
+    assert {"samples_0", "thunk_samples_0", "sampled_stacks_1"} <= sampler
     assert "waiting_stacks_0" in others[".relraw_tp/sched_switch"]
     assert sampler & set().union(*others.values()) <= WITHOUT_LOCKS
