@@ -43,13 +43,19 @@ def headers_for(kernel: Path) -> Path:
     return Path("/lib/modules") / kernel_release(kernel) / "build"
 
 
-def _build_module(kernel: Path, folder: Path) -> Path:
+def build_modules(
+    kernel: Path, source: Path, folder: Path, flags: Mapping[str, str]
+) -> dict[str, Path]:
+    """One module for each name in `flags`, with debug information."""
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copy(Path(__file__).with_name(f"{_MODULE}.c"), scratch)
-        (Path(scratch) / "Kbuild").write_text(f"obj-m := {_MODULE}.o\n")
+        rules = ""
+        for name, own in flags.items():
+            shutil.copy(source, Path(scratch) / f"{name}.c")
+            rules += f"obj-m += {name}.o\nCFLAGS_{name}.o := -g {own}\n"
+        (Path(scratch) / "Kbuild").write_text(rules)
         make = ["make", "-s", "-C", headers_for(kernel), f"M={scratch}", "modules"]
         subprocess.run(make, check=True, capture_output=True)
-        return Path(shutil.copy(Path(scratch) / f"{_MODULE}.ko", folder))
+        return {name: Path(shutil.copy(Path(scratch) / f"{name}.ko", folder)) for name in flags}
 
 
 def record_planted(
@@ -61,7 +67,8 @@ def record_planted(
     first: str = "",
 ) -> None:
     """`arguments` are those of `record`. `others` have a script to run before, and one after."""
-    module = _build_module(guest.kernel, folder)
+    source = Path(__file__).with_name(f"{_MODULE}.c")
+    module = build_modules(guest.kernel, source, folder, {_MODULE: ""})[_MODULE]
     steps = {BASE: (first, "")}
     for name, each in planted.items():
         address = f"0x$(awk '$3 == \"{each.function}\" {{print $1; exit}}' /proc/kallsyms)"
@@ -69,7 +76,13 @@ def record_planted(
             f"insmod {shlex.quote(str(module))} target={address} instructions={each.instructions}"
         )
         steps[name] = load, f"rmmod {_MODULE}"
-    steps |= others
+    record_steps(guest, folder, arguments, steps | dict(others))
+
+
+def record_steps(
+    guest: Guest, folder: Path, arguments: list[str], steps: Mapping[str, tuple[str, str]]
+) -> None:
+    """A recording for each step, which has a script to run before it and one after."""
     words = [word for name, scripts in steps.items() for word in (name, *scripts)]
     guest = replace(guest, accelerator="icount", cpus=1, writable=(folder,))
     command = [sys.executable, "-c", _RECORDER, shlex.join(arguments), *words]

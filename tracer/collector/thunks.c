@@ -73,19 +73,28 @@ static struct site site_before(struct symbols *symbols, const char *kind, uint64
     return (struct site){kind, return_address - 1, start ? return_address - start : 0, target};
 }
 
+/* Call depth tracking makes each call enter the padding before its function. */
+static uint64_t past_padding(struct symbols *symbols, uint64_t address)
+{
+    while (starts_with(symbols_name(symbols, address), "__pfx_"))
+        address++;
+    return address;
+}
+
 static struct site site_of(struct symbols *symbols, const struct thunk_key *key)
 {
-    bool calls_thunk = role_of(symbols_name(symbols, key->callee)) >= FIRST_CALL_THUNK;
+    uint64_t callee = past_padding(symbols, key->callee);
+    bool calls_thunk = role_of(symbols_name(symbols, callee)) >= FIRST_CALL_THUNK;
 
     if (key->is_return && !key->target)
-        return site_before(symbols, "return", key->return_address, calls_thunk ? 0 : key->callee);
+        return site_before(symbols, "return", key->return_address, calls_thunk ? 0 : callee);
     /* It is no target, but the return from a call that was not a direct one. */
     if (key->is_return && symbols_start(symbols, key->target) != key->target)
         return site_before(symbols, "return", key->target, 0);
     if (calls_thunk)
         return site_before(symbols, "call", key->return_address, key->target);
     /* The function that was called there ended in a jump to the thunk, which leaves no address. */
-    return (struct site){"jump", key->callee ?: key->return_address - 1, 0, key->target};
+    return (struct site){"jump", callee ?: key->return_address - 1, 0, key->target};
 }
 
 static void stream_site(void *context, const void *row, const void *count)
