@@ -57,7 +57,8 @@ def _recordings(path: Path) -> list[Path]:
         return [path]
     folders = [path]
     if (path / SWEEP_FILE).exists():
-        folders = [path / state.name for state in read_sweep(path).states]
+        sweep = read_sweep(path)
+        folders = [path / s.name / name for s in sweep.states for name in sweep.workload_names]
     if found := [file for folder in folders for file in recordings_in(folder)]:
         return found
     raise KptiprofError(

@@ -5,26 +5,23 @@ import random
 import re
 import shlex
 import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from kptiprof.analysis.render.documents.sweep import sweep_document
-from kptiprof.analysis.render.documents.tables import sweep_tables
-from kptiprof.analysis.render.views.sweep import sweep_view
 from kptiprof.analysis.results.sweep.checks import RoundInspector, promised
-from kptiprof.analysis.results.sweep.costs import load_sweep
 from kptiprof.analysis.state import Status, interpret
 from kptiprof.analysis.text import printable
 from kptiprof.cli.cluster_options import ClusterOptions, cluster_options, named_roles
 from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options
 from kptiprof.cli.output import tell
-from kptiprof.cli.redaction import make_redactor, redact_option
+from kptiprof.cli.redaction import redact_option
+from kptiprof.cli.sweep_results import show_sweep
 from kptiprof.cli.switching import SwitchOptions, switch_options
 from kptiprof.cli.until import precision_of, report_precision, until_options
 from kptiprof.cli.workload_options import WorkloadOptions, workload_options
@@ -52,7 +49,6 @@ from kptiprof.tracer.system.bundled import WORKLOAD
 from kptiprof.tracer.system.host import read_snapshot
 from kptiprof.tracer.system.workload import TASK_MITIGATIONS, resolve_command
 
-EXIT_INEFFECTIVE = 3
 EXIT_NEEDS_REBOOT = os.EX_TEMPFAIL
 # Rounds, and pairs of runs in each. A boot is dear, so it is given more runs.
 _DEFAULT_SIZE = {"task": (8, 1), "guest": (4, 2), "machine": (3, 3), "cluster": (3, 3)}
@@ -73,6 +69,13 @@ _COUNT = click.IntRange(min=1)
     multiple=True,
     metavar="NAME=WORDS",
     help="A state of your own: boot parameters, presets, microcode:REVISION, kernel:FILE.",
+)
+@click.option(
+    "--workload",
+    "named",
+    multiple=True,
+    metavar="NAME=COMMAND",
+    help="In place of one COMMAND: run each of these in every round, and give one table.",
 )
 @click.option("--rounds", type=_COUNT, metavar="N", help="[default: 8; guests 4; reboots 3]")
 @click.option(
@@ -126,6 +129,7 @@ def command(
     output: Path | None,
     states: str,
     custom: tuple[str, ...],
+    named: tuple[str, ...],
     rounds: int | None,
     repeat: int | None,
     warm_up: int | None,
@@ -157,8 +161,12 @@ def command(
         if workload.argv:
             raise click.UsageError("--show takes a folder, and no command.")
         allow_only("--show", "--redact", *OUTPUT_OPTIONS)
-        return _report(show, exports, redact)
+        return show_sweep(show, exports, redact)
 
+    if named and (workload.argv or until or alternate):
+        raise click.UsageError("--workload goes without a COMMAND, --until and --alternate.")
+    commands = presets.read_workloads(named) or {"": workload.argv}
+    workload = replace(workload, argv=next(iter(commands.values())))
     plan = workload.plan(repeat=repeat, mitigate=(), label="")
     guest, precision = _guest(**vm_options), precision_of(until, time_limit)
     if any(named_roles(vars(cluster)).values()) or switching.switch:
@@ -168,18 +176,20 @@ def command(
     switched, reboot_command = switching.nodes_in(plan.cluster), switching.reboot_command
     mode, wanted = _choose_states(states, custom, guest, reboot_command, switched)
     usual_rounds, usual_repeat = _DEFAULT_SIZE[mode]
-    plan = _checked(replace(plan, repeat=repeat or usual_repeat), guest, wanted)
-    alternate = _alternates(alternate, mode, plan)
-    name = re.sub(r"[^\w.]+", "-", Path(plan.command[0]).name)[:60]
+    plan = _checked(replace(plan, repeat=repeat or usual_repeat), guest, wanted, commands.values())
+    plans = {name: replace(plan, command=words) for name, words in commands.items()}
+    alternate = not named and _alternates(alternate, mode, plan)
+    name = "workloads" if named else re.sub(r"[^\w.]+", "-", Path(plan.command[0]).name)[:60]
     folder = output or Path(f"sweep-{name}")
     here = read_snapshot()
     described = Sweep(
         mode=mode,
-        command=[printable(word) for word in plan.command],
+        command=[printable(word) for word in commands.get("", ())],
+        workloads=list(filter(None, commands)),
         states=wanted,
         rounds=rounds or usual_rounds,
         seed=random.getrandbits(31),
-        settings=_settings(plan, guest) | {"--alternate": "yes" * alternate},
+        settings=_settings(plan, guest, commands) | {"--alternate": "yes" * alternate},
         original_parameters=booted_parameters(here) if mode == "machine" else [],
         original_microcode=next(iter(loaded_microcode(here)), None)
         if wanted[0].microcode and mode == "machine"
@@ -187,7 +197,9 @@ def command(
     )
     warm_ups = int(mode in ("guest", "cluster")) if warm_up is None else warm_up
     with open_sweep(described, folder) as sweep:
-        inspector, switcher = RoundInspector(folder, precision), StateSwitcher(plan, warm_ups)
+        # The last workload is recorded last, so it shows which boots have served their round.
+        inspector = RoundInspector(folder, precision, sweep.workload_names[-1])
+        switcher = StateSwitcher(plan, warm_ups)
         if alternate:
             switcher = AlternatingSwitcher(plan, warm_ups)
         elif guest:
@@ -205,14 +217,16 @@ def command(
             return EXIT_NEEDS_REBOOT if sweep.rebooting else 0
         try:
             with signals_as_errors():
-                if not Rounds(sweep, folder, plan, switcher, inspector, tell).run():
+                if not Rounds(sweep, folder, plans, switcher, inspector, tell).run():
                     return EXIT_NEEDS_REBOOT
                 report_precision(precision)
-                status = _report(folder, exports, redact)
+                status = show_sweep(folder, exports, redact)
         except KptiprofError:
             switcher.restore(may_reboot=False)
             raise
-        first, last = (shlex.quote(str(folder / wanted[at].name)) for at in (0, -1))
+        first, last = (
+            shlex.quote(str(folder / wanted[at].name / inspector.workload)) for at in (0, -1)
+        )
         tell(f"next: `kptiprof diff {first} {last}` shows a state's whole ledger")
         sys.stdout.flush()
         switcher.restore(may_reboot=True)
@@ -324,15 +338,17 @@ def _require_possible(state: State, mode: Mode) -> None:
             )
 
 
-def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
+def _checked(
+    plan: Plan, guest: Guest | None, states: list[State], commands: Iterable[tuple[str, ...]]
+) -> Plan:
     """Fails now for what would fail after a boot."""
+    if not (guest and guest.setup):  # a set-up script may install or mount the program
+        for words in commands:
+            resolve_command(words)
     if guest is None:
-        resolve_command(plan.command)
         if not plan.cluster.roles:  # each recording checks a cluster's nodes
             check_tracing(plan.trace)
         return plan
-    if guest.setup is None:  # a set-up script may install or mount the program
-        resolve_command(plan.command)
     for state in states:
         check_guest(guest_in(state, guest))
     if guest.accelerator == "icount":
@@ -347,10 +363,13 @@ def _checked(plan: Plan, guest: Guest | None, states: list[State]) -> Plan:
     return replace(plan, trace=replace(plan.trace, frequency_hz=EMULATED_FREQUENCY_HZ))
 
 
-def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
+def _settings(
+    plan: Plan, guest: Guest | None, commands: Mapping[str, tuple[str, ...]]
+) -> dict[str, str]:
     trace, probing = plan.trace, plan.trace.probing
     settings: dict[str, object] = {
-        "command": shlex.join(plan.command),
+        "command": shlex.join(commands.get("", ())),
+        **{f"workload {name}": shlex.join(words) for name, words in commands.items() if name},
         "working folder": Path.cwd(),
         "--prepare": plan.prepare,
         "--metric": shlex.join(plan.metric_patterns),
@@ -384,9 +403,3 @@ def _settings(plan: Plan, guest: Guest | None) -> dict[str, str]:
             "--vm-disk": " ".join(map(str, guest.disks_mib)),
         }
     return {name: printable(str(value or "")) for name, value in settings.items()}
-
-
-def _report(folder: Path, exports: Exports, redact: bool) -> int:
-    result = load_sweep(folder, make_redactor() if redact else None)
-    exports.deliver(sweep_view(result), partial(sweep_document, result), sweep_tables)
-    return EXIT_INEFFECTIVE if result.ineffective else 0

@@ -4,6 +4,7 @@
 """
 
 import inspect
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
+from msgspec import structs
 
 from kptiprof.analysis import api
 from kptiprof.cli.main import COMMANDS, kptiprof
+from kptiprof.tracer.recording.sweep_folder import read_sweep, write_sweep
 from tests import benchmark_logs
 from tests.documents import checked
 from tests.support import DATA, ROOT
@@ -68,6 +71,10 @@ def _readings(folder, pairs):
         (folder / side).mkdir()
         for name in ("ior-4k.kprof", "ior-1m.kprof"):
             (folder / side / name).write_bytes((DATA / name).read_bytes())
+    sweep = read_sweep(DATA / "sweep")
+    for state in sweep.states:
+        shutil.copytree(DATA / "sweep" / state.name, folder / "several" / state.name / "one")
+    write_sweep(structs.replace(sweep, workloads=["one"]), folder / "several")
     base, new = pairs["cluster"]
     gate = ["--fail-above", "1", "--io-share", "20", "--node-hours", "1000"]
     return {
@@ -78,6 +85,7 @@ def _readings(folder, pairs):
         "diff summary": ["diff", "--summary", folder / "means.csv"],
         "estimate": ["estimate", DATA / "sweep/pti", "--sweep", DATA / "sweep"],
         "sweep": ["sweep", "--show", DATA / "sweep"],
+        "sweep workloads": ["sweep", "--show", folder / "several"],
         "state": ["state", "--from", pairs["local"][1]],
         "trend date": ["trend", base, new],
         "trend nodes": ["trend", "--by", "nodes", "--base", base, "--new", new],

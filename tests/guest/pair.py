@@ -20,13 +20,16 @@ await() { until [ -e "$1" ]; do [ ! -e "$SITE/over" ] || exit 1; sleep 0.5; done
 _SERVER = """
 /usr/sbin/sshd
 touch "$SITE/serving"
-until [ -e "$SITE/over" ]; do sleep 1; done
+until [ -e "$SITE/over" ] || [ -e /run/reboot ]; do sleep 1; done
 """
 
 
 def run_pair(client, server, client_script, server_script, folder, env=None):
     """The scripts run in `folder`. The client's may `await "$SITE/serving"`, which is when the
-    server's has ended and its sshd is up. $CLIENT and $SERVER are their addresses."""
+    server's has ended and its sshd is up. $CLIENT and $SERVER are their addresses.
+
+    The server reboots once it has /run/reboot, with the parameters in $SITE/entry.
+    """
     site = Path(tempfile.mkdtemp(prefix="kptiprof-pair-"))  # short, for the sockets' sake
     cable = Cable(site, NAMES)
     addresses = {name: cable.address(name) for name in NAMES}
@@ -37,17 +40,22 @@ def run_pair(client, server, client_script, server_script, folder, env=None):
 
     def run(name, guest, script):
         guest = replace(guest, name=name, cable=cable, writable=(folder, site))
-        try:
-            result = run_in_guest(guest, ["bash", "-euc", _BOTH + script], folder, environment)
-        finally:
-            (site / "over").touch()
+        result = run_in_guest(guest, ["bash", "-euc", _BOTH + script], folder, environment)
         assert result.status == 0, f"{name}: {result.stdout}{result.stderr}"
         return result
 
+    def serve():
+        (entry := site / "entry").write_text(" ".join(server.parameters))
+        while not (site / "over").exists():
+            parameters = tuple(entry.read_text().split())
+            run("server", replace(server, parameters=parameters), server_script + _SERVER)
+
     try:
         with ThreadPoolExecutor() as pool:
-            serving = pool.submit(run, "server", server, server_script + _SERVER)
+            serving = pool.submit(serve)
             using = pool.submit(run, "client", client, client_script)
+            for each in (serving, using):
+                each.add_done_callback(lambda _: (site / "over").touch())
             serving.result()  # first, since its failure would be the cause of the other's
             return using.result()
     finally:

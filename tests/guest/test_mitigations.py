@@ -28,7 +28,7 @@ CALLS = 20000
 def record(kernel, preset, command, path):
     state = make_state((preset, [preset]), boots=True)
     plan = Plan(tuple(command), quiet=True, trace=TraceOptions(EMULATED_FREQUENCY_HZ))
-    record_in_guest(Guest(kernel, state.parameters, ACCELERATOR, timeout_s=300), plan, 0, path)
+    record_in_guest(Guest(kernel, state.parameters, ACCELERATOR, timeout_s=300), {path: plan}, 0)
     return path
 
 
@@ -102,7 +102,7 @@ def test_call_depth_tracking_lands_in_thunks_and_not_in_the_function_before(tmp_
     guest = Guest(kernel_for("6.12"), parameters, ACCELERATOR, "Skylake-Client", cpus=1)
     command = ("kptiprof-workload", "read", "--seconds", "3", "--path", "/dev/shm")
     plan = Plan(command, quiet=True, trace=TraceOptions(499))
-    record_in_guest(guest, plan, 0, path := tmp_path / "stuff.kprof")
+    record_in_guest(guest, {(path := tmp_path / "stuff.kprof"): plan}, 0)
     stacks = read_recording(path).table("stacks")["frames"].to_pylist()
     assert sum(stack[-1].startswith("__pfx_") for stack in stacks if stack) > 10
     times = survey(load_side(path)).accounts[0].entries

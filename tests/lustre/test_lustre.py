@@ -14,12 +14,10 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
+from tests.lustre.supplied import KERNEL, SETUP, needs_lustre
 from tests.support import most_callers_inside
 
-KERNEL, SETUP = (os.environ.get(f"KPTIPROF_LUSTRE_{name}") for name in ("KERNEL", "SETUP"))
-pytestmark = pytest.mark.skipif(
-    not (KERNEL and SETUP), reason="no Lustre: set KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP"
-)
+pytestmark = needs_lustre
 
 
 @pytest.fixture(scope="module")

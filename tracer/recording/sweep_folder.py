@@ -50,7 +50,8 @@ class SwitchedNode(Struct, kw_only=True):
 class Sweep(Struct, kw_only=True):
     version: int = SWEEP_VERSION
     mode: Mode
-    command: list[str]
+    command: list[str]  # empty where there are `workloads`
+    workloads: list[Annotated[str, Meta(pattern=STATE_NAME.pattern)]] = []
     states: Annotated[list[State], Meta(min_length=1)]  # the first is the baseline
     rounds: Annotated[int, Meta(ge=1)]
     seed: int = 0
@@ -66,9 +67,14 @@ class Sweep(Struct, kw_only=True):
     rebooting: dict[str, str] = {}
     failed_over: list[str] = []  # those whose targets have not been given back yet
 
+    @property
+    def workload_names(self) -> list[str]:
+        """A lone command has the empty name."""
+        return self.workloads or [""]
 
-def round_path(folder: Path, state: State, number: int) -> Path:
-    return folder / state.name / f"round-{number:02}.kprof"
+
+def round_path(folder: Path, state: State, number: int, workload: str = "") -> Path:
+    return folder / state.name / workload / f"round-{number:02}.kprof"
 
 
 def read_sweep(folder: Path) -> Sweep:

@@ -99,7 +99,7 @@ class ClusterSwitcher(StateSwitcher):
         }
         if stale and not self._switch(stale, boots):
             return
-        self._await_lustre(warm_up=False)
+        self._await_lustre()
         self.sweep.rebooting = {}
         write_sweep(self.sweep, self.folder)
         self.tell(f"{node_set(originals)} run with their original boot settings")
@@ -138,7 +138,7 @@ class ClusterSwitcher(StateSwitcher):
             variables = machine.state_variables(state, surplus_words)
             self._call("--reboot-command", self.site.reboot, names, variables)
         self._await_boots(states, boots)
-        self._await_lustre(warm_up=states[next(iter(states))] in self.sweep.states)
+        self._await_lustre()
         return True
 
     def _await_boots(self, states: Mapping[str, State], before: Mapping[str, Boot]) -> None:
@@ -146,7 +146,7 @@ class ClusterSwitcher(StateSwitcher):
             is_old = machine.boot_of(self.sweep, seen.snapshot).id == before[name].id
             return "has not rebooted" if is_old else None
 
-        self._is_warm = False
+        self._warm.clear()
         for name, seen in self._await(list(states), not_rebooted).items():
             if not (boot := machine.boot_of(self.sweep, seen.snapshot)).is_in(states[name]):
                 lines = machine.instructions(boot, states[name])
@@ -155,7 +155,7 @@ class ClusterSwitcher(StateSwitcher):
                     "\n".join([*lines, "Correct the --reboot-command.", CARRY_ON]),
                 )
 
-    def _await_lustre(self, warm_up: bool = True) -> None:
+    def _await_lustre(self) -> None:
         def not_recovered(name: str, seen: Sighting) -> str | None:
             wanted = max(self.sweep.switched[name].targets, seen.targets)
             text = f"has recovered {seen.recovered} of its {wanted} Lustre targets"
@@ -174,8 +174,6 @@ class ClusterSwitcher(StateSwitcher):
                     CARRY_ON,
                 )
             time.sleep(_POLL_S)
-        if warm_up and not self._is_warm:
-            self._warm_up()
 
     def _await(
         self,

@@ -45,8 +45,8 @@ def open_sweep(wanted: Sweep, folder: Path) -> Iterator[Sweep]:
                 f"{folder} is not empty, and holds no sweep.", "Choose a new folder with -o."
             )
         write_sweep(wanted, folder)
-        for state in wanted.states:
-            (folder / state.name).mkdir(exist_ok=True)
+        for state, workload in itertools.product(wanted.states, wanted.workload_names):
+            (folder / state.name / workload).mkdir(parents=True, exist_ok=True)
         try:
             yield wanted
         finally:
@@ -80,7 +80,7 @@ def _resumed(earlier: Sweep, wanted: Sweep, folder: Path) -> Sweep:
             rebooting=earlier.rebooting,
             failed_over=earlier.failed_over,
         )
-    if not any(folder.glob("[!_]*/*.kprof")):
+    if not any(folder.glob("[!_]*/**/*.kprof")):
         return wanted
     was, now = ({"way of changing state": s.mode, **s.settings} for s in (earlier, wanted))
     for name in was:
@@ -92,7 +92,7 @@ def _resumed(earlier: Sweep, wanted: Sweep, folder: Path) -> Sweep:
             )
     known = {state.name: state for state in earlier.states}
     for state in wanted.states:
-        if known.get(state.name) != state and any((folder / state.name).glob("*.kprof")):
+        if known.get(state.name) != state and any((folder / state.name).rglob("*.kprof")):
             raise KptiprofError(
                 f"{folder / state.name} holds recordings of another state of that name.", _ELSEWHERE
             )
@@ -107,8 +107,14 @@ def pending(sweep: Sweep, folder: Path) -> list[tuple[int, State]]:
         order = random.Random(sweep.seed + number).sample(sweep.states, len(sweep.states))
         if number == 1:
             order = sweep.states  # the others are checked against the baseline
-        steps += [(number, each) for each in order if not round_path(folder, each, number).exists()]
+        steps += [(number, each) for each in order if unrecorded(sweep, folder, each, number)]
     return steps
+
+
+def unrecorded(sweep: Sweep, folder: Path, state: State, number: int) -> dict[str, Path]:
+    """The workloads that a round still lacks, and where their recordings go."""
+    paths = {name: round_path(folder, state, number, name) for name in sweep.workload_names}
+    return {name: path for name, path in paths.items() if not path.exists()}
 
 
 def set_aside(draft: Path, folder: Path, name: str) -> Path:

@@ -5,6 +5,7 @@ That half imports neither the command line nor pyarrow, which are slow to load u
 
 import pickle
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,16 +35,15 @@ def warm_up(plan: Plan, runs: int) -> None:
                 raise KptiprofError("Interrupted.", exit_code=128 + interrupts.received)
 
 
-def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> None:
-    """Writes `path` if any run ended, even when the guest then failed."""
+def record_in_guest(guest: "Guest", plans: Mapping[Path, Plan], warm_ups: int) -> None:
+    """In one boot. Writes each path if any of its runs ended, even when the guest then failed."""
     from kptiprof.tracer.capture.packing import pack
     from kptiprof.tracer.capture.spool import Spool
     from kptiprof.tracer.guests import run_in_guest
     from kptiprof.tracer.recording.archive import write_recording
 
     with scratch_folder("round") as folder:
-        (folder / _PLAN).write_bytes(pickle.dumps((plan, warm_ups)))
-        spool = Spool(folder / _SPOOL)
+        (folder / _PLAN).write_bytes(pickle.dumps((list(plans.values()), warm_ups)))
         try:
             result = run_in_guest(
                 replace(guest, writable=(*guest.writable, folder)),
@@ -51,8 +51,10 @@ def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> No
                 follow=sys.stderr.write,
             )
         finally:
-            if Spool.is_at(spool.folder) and next(spool.read_runs(), None):
-                write_recording(pack(spool), path)
+            for at, path in enumerate(plans):
+                spool = Spool(folder / f"{_SPOOL}-{at}")
+                if Spool.is_at(spool.folder) and next(spool.read_runs(), None):
+                    write_recording(pack(spool), path)
         if (folder / _ERROR).exists():
             problem, _, cure = (folder / _ERROR).read_text(errors="replace").partition("\0")
             raise KptiprofError(f"In the guest: {problem}", cure, result.status)
@@ -64,10 +66,11 @@ def record_in_guest(guest: "Guest", plan: Plan, warm_ups: int, path: Path) -> No
 
 
 def _main(folder: Path) -> int:
-    plan, warm_ups = pickle.loads((folder / _PLAN).read_bytes())
+    plans, warm_ups = pickle.loads((folder / _PLAN).read_bytes())
     try:
-        warm_up(plan, warm_ups)
-        record(plan, folder / _SPOOL, force=False, progress=lambda *_: None, raw=True)
+        for at, plan in enumerate(plans):
+            warm_up(plan, warm_ups)
+            record(plan, folder / f"{_SPOOL}-{at}", force=False, progress=lambda *_: None, raw=True)
     except KptiprofError as error:
         cure = error.cure.partition("\nThe runs so far")[0]  # that folder is about to go
         (folder / _ERROR).write_text(f"{error.problem}\0{cure}", errors="backslashreplace")

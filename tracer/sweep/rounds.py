@@ -1,15 +1,16 @@
 """Carries out a sweep's rounds, and checks each recording before it counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.guests import GuestStuck
-from kptiprof.tracer.recording.sweep_folder import State, Sweep, round_path, write_sweep
+from kptiprof.tracer.recording.archive import SUFFIX
+from kptiprof.tracer.recording.sweep_folder import State, Sweep, write_sweep
 from kptiprof.tracer.session.runs import Plan
-from kptiprof.tracer.sweep.folder import pending, set_aside
+from kptiprof.tracer.sweep.folder import pending, set_aside, unrecorded
 from kptiprof.tracer.sweep.process import CARRY_ON, workload_streams
 from kptiprof.tracer.sweep.switchers import StateSwitcher, Step
 
@@ -28,7 +29,7 @@ class Inspector(Protocol):
 class Rounds:
     sweep: Sweep
     folder: Path
-    plan: Plan
+    plans: Mapping[str, Plan]  # by workload
     switcher: StateSwitcher
     inspector: Inspector
     tell: Callable[[str], None]
@@ -81,24 +82,29 @@ class Rounds:
     def _record(self, number: int, state: State) -> None:
         left = len(self._steps())
         self.tell(f"round {number} of {self.sweep.rounds}: {state.name} ({left} to go)")
-        plan = replace(self.plan, mitigate=state.mitigate, label=state.name)
-        path = round_path(self.folder, state, number)
-        draft, spare_name = path.with_suffix(".draft"), f"{state.name}-{path.stem}"
-        if draft.exists():
-            set_aside(draft, self.folder, spare_name)
+        drafts, spare_names = {}, {}
+        for name, path in unrecorded(self.sweep, self.folder, state, number).items():
+            draft = path.with_suffix(".draft")
+            drafts[draft] = replace(self.plans[name], mitigate=state.mitigate, label=state.name)
+            spare_names[draft] = "-".join(filter(None, [state.name, name, path.stem]))
+        self._set_aside(spare_names)
         try:
             with workload_streams():
-                self.switcher.record(plan, state, draft)
-            if failure := self.inspector.failure_in(draft):
-                raise KptiprofError(f"A run in the state {state.name} failed. {failure}")
-            draft.rename(path)
+                for draft in self.switcher.record(drafts, state):
+                    if failure := self.inspector.failure_in(draft):
+                        where = f" of {draft.parent.name}" * bool(self.sweep.workloads)
+                        raise KptiprofError(
+                            f"A run{where} in the state {state.name} failed. {failure}"
+                        )
+                    draft.rename(draft.with_suffix(SUFFIX))
         except KptiprofError as error:
             error.cure = error.cure.partition("\nThe runs so far")[0].removesuffix(CARRY_ON)
-            if draft.exists():
-                error.cure += (
-                    f"\nThis round is kept in {set_aside(draft, self.folder, spare_name)}."
-                )
+            for kept in self._set_aside(spare_names):
+                error.cure += f"\nThis round is kept in {kept}."
             error.cure = f"{error.cure}\n{CARRY_ON}".strip()
             raise
         if number == 1:
             self._check(state)
+
+    def _set_aside(self, names: Mapping[Path, str]) -> list[Path]:
+        return [set_aside(path, self.folder, name) for path, name in names.items() if path.exists()]

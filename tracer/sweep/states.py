@@ -1,6 +1,7 @@
-"""The presets, and the words in which a user describes a state."""
+"""The presets, and the words in which a user describes a state or a workload."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 
 from kptiprof.tracer.errors import KptiprofError
@@ -72,6 +73,26 @@ def read_definitions(presets: str, custom: Sequence[str]) -> list[Definition]:
         definitions.append((name, words))
     _check_names([name for name, _ in definitions])
     return definitions
+
+
+def read_workloads(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """From each --workload: a name, and a command that is split as a shell would."""
+    commands: dict[str, tuple[str, ...]] = {}
+    for text in texts:
+        name, _, command = (part.strip() for part in text.partition("="))
+        try:
+            words = tuple(shlex.split(command))
+        except ValueError as error:
+            raise KptiprofError(f"--workload {text!r}: {error}.", "Check its quotes.") from error
+        if not (words and STATE_NAME.match(name)):
+            raise KptiprofError(
+                f"--workload {text!r} is not NAME=COMMAND.",
+                "For example: --workload 'metadata=mdtest -n 1000'. A name has no spaces.",
+            )
+        if name in commands:
+            raise KptiprofError(f"Two workloads are called {name}.", "Give each its own name.")
+        commands[name] = words
+    return commands
 
 
 def _check_names(names: list[str]) -> None:

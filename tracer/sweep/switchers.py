@@ -1,6 +1,6 @@
 """The three ways into a sweep's states: per task, by booting a guest, and by rebooting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class StateSwitcher:
     warm_ups: int
 
     def __post_init__(self) -> None:
-        self._is_warm = False
+        self._warm: set[tuple[str, ...]] = set()  # the commands that have run in this boot
 
     def show_plan(self, steps: list[Step]) -> None:
         """Says beforehand what it will do to other machines."""
@@ -39,22 +39,24 @@ class StateSwitcher:
 
     def reach(self, steps: list[Step]) -> Step | None:
         """Gets ready for one of the steps. None if that takes a reboot."""
-        if not self._is_warm:
-            self._warm_up()
         return steps[0]
 
-    def record(self, plan: Plan, state: State, path: Path) -> None:
-        if number := record(plan, path, False, lambda *_: None).signal:
-            interrupted(number)
+    def record(self, plans: Mapping[Path, Plan], state: State) -> Iterator[Path]:
+        """Yields each path once its recording is whole."""
+        for path, plan in plans.items():
+            self._warm_up(plan)
+            if number := record(plan, path, False, lambda *_: None).signal:
+                interrupted(number)
+            yield path
 
     def restore(self, may_reboot: bool) -> None:
         """Undoes whatever outlasts the sweep."""
 
-    def _warm_up(self) -> None:
-        for _ in range(self.warm_ups):
+    def _warm_up(self, plan: Plan) -> None:
+        if plan.command not in self._warm:
             with workload_streams():
-                warm_up(self.plan, 1)
-        self._is_warm = True
+                warm_up(plan, self.warm_ups)
+        self._warm.add(plan.command)
 
 
 @dataclass
@@ -64,7 +66,7 @@ class AlternatingSwitcher(StateSwitcher):
     _plain_runs: dict[str, list[RawRun]] = field(default_factory=dict)
 
     def reach(self, steps: list[Step]) -> Step:
-        super().reach(steps)
+        self._warm_up(self.plan)
         number, first = steps[0]
         if first.name not in self._plain_runs:
             states = [state for own, state in steps if own == number]
@@ -73,10 +75,11 @@ class AlternatingSwitcher(StateSwitcher):
             self._plain_runs = {s.name: [runs[at] for runs in made] for at, s in enumerate(states)}
         return steps[0]
 
-    def record(self, plan: Plan, state: State, path: Path) -> None:
-        made = self._plain_runs.pop(state.name)
+    def record(self, plans: Mapping[Path, Plan], state: State) -> Iterator[Path]:
+        made, ((path, plan),) = self._plain_runs.pop(state.name), plans.items()
         if number := record(plan, path, False, lambda *_: None, plain_runs=made).signal:
             interrupted(number)
+        yield path
 
     def _by_turns(self, plans: list[Plan]) -> list[RawRun]:
         with workload_streams(), catching_interrupts() as interrupts:
@@ -90,11 +93,13 @@ class AlternatingSwitcher(StateSwitcher):
 class GuestSwitcher(StateSwitcher):
     guest: Guest
 
-    def reach(self, steps: list[Step]) -> Step:
-        return steps[0]  # each round boots a guest, and warms up inside it
-
-    def record(self, plan: Plan, state: State, path: Path) -> None:
-        record_in_guest(guest_in(state, self.guest), plan, self.warm_ups, path)
+    def record(self, plans: Mapping[Path, Plan], state: State) -> Iterator[Path]:
+        try:
+            record_in_guest(guest_in(state, self.guest), plans, self.warm_ups)
+        except KptiprofError:
+            yield from [path for path in plans if path.exists()][:-1]
+            raise
+        yield from plans
 
 
 def guest_in(state: State, guest: Guest) -> Guest:
@@ -130,7 +135,6 @@ class RebootSwitcher(StateSwitcher):
         # Within a round any order will do, so the state that is booted goes first.
         for state in (state for own, state in steps if own == number):
             if boot.is_in(state) and boot.id not in self.boots_of(state):
-                self._warm_up()
                 return number, state
         rounds = self.sweep.rounds
         self.tell(f"next is {first.name}, round {number} of {rounds}, which needs a reboot")

@@ -9,7 +9,8 @@ from kptiprof.analysis.render.documents import diff, host, report, sweep, trend
 DOCUMENTS = (
     *(diff.DiffDocument, diff.StudyDocument, diff.ProfileDiffDocument, diff.MeansDocument),
     *(report.ReportDocument, report.ProfileDocument),
-    *(sweep.SweepDocument, sweep.EstimateDocument, trend.DatesDocument, trend.ScaleDocument),
+    *(sweep.SweepDocument, sweep.WorkloadsDocument, sweep.EstimateDocument),
+    *(trend.DatesDocument, trend.ScaleDocument),
     *(host.StateDocument, host.DoctorDocument, host.ProbesDocument),
     *(host.LogsDocument, host.ProfilesDocument, host.BpftraceDocument, host.PackedDocument),
 )

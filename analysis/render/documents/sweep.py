@@ -29,10 +29,12 @@ from kptiprof.analysis.render.documents.parts import (
 from kptiprof.analysis.render.prose.estimate import estimate_notes, estimate_sentences, unseen_costs
 from kptiprof.analysis.render.prose.results import sweep_notes
 from kptiprof.analysis.render.prose.sweep import sweep_sentences
+from kptiprof.analysis.render.prose.workloads import workloads_notes, workloads_sentences
 from kptiprof.analysis.results.estimate.bounds import Estimate
 from kptiprof.analysis.results.estimate.prediction import Prediction
 from kptiprof.analysis.results.sweep.checks import switched_state
 from kptiprof.analysis.results.sweep.costs import StateResult, SweepResult
+from kptiprof.analysis.results.sweep.workloads import WorkloadsResult
 from kptiprof.tracer.recording.sweep_folder import State
 
 
@@ -92,6 +94,33 @@ class SweepDocument(Document):
     baseline: SweptStateDoc
     states: list[SweptStateDoc]
     additivity: AdditivityDoc | None
+    notes: list[str]
+
+
+class WorkloadCostDoc(Declared):
+    workload: str
+    state: Annotated[str, At("result.state.name")]
+    figure: ThroughputDoc | None
+    slower: Annotated[Tested, At("result.slower")]
+    mitigations: Annotated[list[str] | None, At("result.verdict.mitigations")]
+    place: Annotated[str | None, At("result.verdict.place")]
+    tier: Annotated[str | None, At("result.verdict.tier")]
+
+
+class WorkloadDoc(Declared):
+    name: str
+    sweep: SweepDocument
+
+
+class WorkloadsDocument(Document):
+    """kptiprof sweep --workload"""
+
+    summary: str
+    finished: bool
+    emulated: Annotated[bool, At("first.emulated")]
+    counts_instructions: Annotated[bool, At("first.counts_instructions")]
+    costs: list[WorkloadCostDoc]
+    workloads: list[WorkloadDoc]
     notes: list[str]
 
 
@@ -178,6 +207,17 @@ def sweep_document(result: SweepResult) -> SweepDocument:
         states=list(map(_state_doc, result.states)),
         additivity=sums and AdditivityDoc.of(sums, whole_ns=sums.of_parts.extra + sums.gap.extra),
         notes=sweep_notes(result),
+    )
+
+
+def workloads_document(result: WorkloadsResult) -> WorkloadsDocument:
+    return WorkloadsDocument.of(
+        result,
+        summary=" ".join(filter(None, workloads_sentences(result))),
+        workloads=[
+            WorkloadDoc.of(name=n, sweep=sweep_document(each)) for n, each in result.sweeps.items()
+        ],
+        notes=workloads_notes(result),
     )
 
 

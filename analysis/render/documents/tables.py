@@ -18,7 +18,7 @@ from kptiprof.analysis.render.documents.diff import (
 )
 from kptiprof.analysis.render.documents.ledger import LossDoc
 from kptiprof.analysis.render.documents.report import ProfileDocument, ReportDocument
-from kptiprof.analysis.render.documents.sweep import SweepDocument
+from kptiprof.analysis.render.documents.sweep import SweepDocument, WorkloadsDocument
 from kptiprof.analysis.render.documents.trend import DatesDocument, ScaleDocument
 from kptiprof.analysis.render.formats.csv import ExportTable
 from kptiprof.analysis.render.prose.trend import describe_changes
@@ -282,6 +282,14 @@ def report_tables(document: ReportDocument) -> list[ExportTable]:
         *_spread_tables(phases, {report["name"]: "spread"}),
         *(of_functions if functions else ()),
     ]
+
+
+def workloads_tables(document: WorkloadsDocument) -> list[ExportTable]:
+    marked = {"emulated": document.emulated, "counts_instructions": document.counts_instructions}
+    rows = (marked | (row["figure"] or {}) | row for row in as_builtins(document)["costs"])
+    change = "name change_pct ci_pct_low ci_pct_high significant"
+    columns = f"workload state {change} mitigations place tier {' '.join(marked)}"
+    return [_table("costs", columns, rows)]
 
 
 def sweep_tables(document: SweepDocument) -> list[ExportTable]:

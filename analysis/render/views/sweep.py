@@ -37,7 +37,7 @@ from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.state.names import names_of
 from kptiprof.analysis.text import abridged, percent
 
-_WAYS = {
+WAYS = {
     "task": "per task",
     "guest": "in guests",
     "machine": "by reboots",
@@ -54,19 +54,19 @@ def sweep_view(result: SweepResult) -> View:
         Paragraph(warning, "red"),
         Paragraph(answer, "bold"),
         Paragraph(more),
-        aside(f"{abridged(shlex.join(sweep.command))}, {_WAYS[sweep.mode]}"),
+        aside(f"{abridged(shlex.join(sweep.command))}, {WAYS[sweep.mode]}"),
         aside(f"baseline {base.state.name}: {describe_runs(base.side)}"),
         Items("Not measured", reasons),
     ]
     chapters: dict[str, list[Block]] = {"Costs": list(_costs(result))}
     for each in result.states:
         if each.comparison:
-            chapters[f"State {each.state.name}"] = [OnPage(partial(_state, each.comparison))]
+            chapters[f"State {each.state.name}"] = [OnPage(partial(state_blocks, each.comparison))]
     chapters["Setting"] = [setting_table({base.state.name: base.side})]
     return View(f"kptiprof sweep: {result.folder}", lead, chapters, sweep_notes(result))
 
 
-def _state(comparison: Comparison) -> Blocks:
+def state_blocks(comparison: Comparison) -> Blocks:
     yield from verdict_blocks(comparison.verdict)
     ledgers = verdict_ledgers(comparison)
     for ledger in ledgers:
@@ -88,7 +88,9 @@ def _costs(result: SweepResult) -> Blocks:
     for each in result.states:
         if each.ledger and each.comparison:
             differs = names_of(each.mechanisms) or "no mitigation"
-            table.add(each.state.name, *scale.extra(each.ledger), _place(each.comparison), differs)
+            table.add(
+                each.state.name, *scale.extra(each.ledger), _place(each, each.comparison), differs
+            )
         else:
             table.add(each.state.name, "not measured", "", "", "", "", style="yellow")
     yield table
@@ -99,11 +101,9 @@ def _costs(result: SweepResult) -> Blocks:
     yield from _paths(result.states, scale, measure)
 
 
-def _place(comparison: Comparison) -> str:
+def _place(state: StateResult, comparison: Comparison) -> str:
     """The verdict's, which may be that of one phase among several."""
-    place, phase = comparison.verdict.place, comparison.verdict.phase
-    if servers := comparison.verdict.in_servers:
-        place = f"{servers.ledger.title}: {servers.location.established[0]}"
+    place, phase = state.place, comparison.verdict.phase
     is_part = len(comparison.splits) > 1 and phase != WHOLE_RUN
     return f"{place} ({phase})" if place and is_part else place or ""
 

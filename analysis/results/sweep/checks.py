@@ -77,8 +77,8 @@ def uninvited(state: State, side: Side) -> list[str]:
     return sorted(host.active - allowed)
 
 
-def state_side(folder: Path, state: State) -> Side:
-    path = folder / state.name
+def state_side(folder: Path, state: State, workload: str = "") -> Side:
+    path = folder / state.name / workload
     return load_side(path) if recordings_in(path) else Side.of(str(path), [])
 
 
@@ -88,10 +88,14 @@ class RoundInspector:
 
     folder: Path
     precision: Precision | None = None
+    workload: str = ""  # the one whose recordings show the state
+
+    def _side(self, state: State) -> Side:
+        return state_side(self.folder, state, self.workload)
 
     def why_ineffective(self, state: State, baseline: State | None) -> str | None:
-        other = state_side(self.folder, baseline) if baseline else None
-        return why_ineffective(state, state_side(self.folder, state), other)
+        other = self._side(baseline) if baseline else None
+        return why_ineffective(state, self._side(state), other)
 
     def failure_in(self, recording: Path) -> str | None:
         return next(filter(None, (run.failure for run in load_side(recording).runs)), None)
@@ -99,12 +103,12 @@ class RoundInspector:
     def more_rounds(self, rounds: int, states: list[State]) -> int:
         if self.precision is None:
             return 0
-        base, *others = (state_side(self.folder, state) for state in states)
+        base, *others = map(self._side, states)
         return self.precision.more_rounds(rounds, base, others)
 
     def boots_of(self, state: State) -> set[str | None]:
         """In a cluster, those of every node."""
-        side = state_side(self.folder, state)
+        side = self._side(state)
         every_node = (
             h.before.get(BOOT_ID) for r in side.recordings for run in r.hosts for h in run
         )

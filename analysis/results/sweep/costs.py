@@ -14,6 +14,7 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN, shared_unit
 from kptiprof.analysis.runs.throughput import Throughput
 from kptiprof.analysis.state.changes import StateChange, changed_mechanisms
+from kptiprof.analysis.text import listed
 from kptiprof.analysis.verdict.model import Verdict
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.sweep_folder import State, Sweep, read_sweep
@@ -53,6 +54,13 @@ class StateResult:
     @property
     def figures(self) -> list[Throughput]:
         return self.comparison.figures if self.comparison else []
+
+    @property
+    def place(self) -> str | None:
+        """The verdict's: a bucket, or a server's role and its bucket."""
+        if servers := self.verdict and self.verdict.in_servers:
+            return f"{servers.ledger.title}: {servers.location.established[0]}"
+        return self.verdict.place if self.verdict else None
 
     @property
     def slower(self) -> bool | None:
@@ -116,9 +124,16 @@ class SweepResult:
         return not any(set() < set(each.mechanisms) < set(state.mechanisms) for each in self.states)
 
 
-def load_sweep(folder: Path, redactor: Redactor | None = None) -> SweepResult:
+def load_sweep(folder: Path, redactor: Redactor | None = None, workload: str = "") -> SweepResult:
     sweep = read_sweep(folder)
-    sides = [state_side(folder, state) for state in sweep.states]
+    if workload not in sweep.workload_names:
+        raise KptiprofError(
+            f"The sweep in {folder} has several workloads: {listed(sweep.workloads)}.",
+            "Give a sweep of one command.",
+        )
+    sides = [state_side(folder, state, workload) for state in sweep.states]
+    if workload and sides[0].recordings:
+        sweep.command = sides[0].recordings[0].manifest.command
     if redactor:
         sides, sweep = redactor.sides(sides), redactor.sweep(sweep)
         folder = Path(redactor.file_name(folder.resolve()))

@@ -142,7 +142,7 @@ class Redactor:
                 "command": self.aliases.command,
                 "parameters": parameters,
                 "settings": lambda _: {},
-                **dict.fromkeys(("name", "state", "added_later"), self._state_names),
+                **dict.fromkeys(("name", "state", "added_later", "workloads"), self._state_names),
             },
         )
 

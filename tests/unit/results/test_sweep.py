@@ -145,7 +145,7 @@ def loaded(tmp_path_factory):
 @pytest.fixture
 def finished(loaded, monkeypatch):
     """Its folder. The slow part, the comparisons, is done only once."""
-    monkeypatch.setattr("kptiprof.cli.sweep.load_sweep", lambda *_: loaded)
+    monkeypatch.setattr("kptiprof.cli.sweep_results.load_sweep", lambda *_: loaded)
     return loaded.folder
 
 
@@ -245,7 +245,8 @@ def test_a_damaged_sweep_file_is_an_error(cli, tmp_path, text):
 def test_a_guest_that_gets_stuck_has_one_more_try(cli, tmp_path, monkeypatch, failures, status):
     boots = itertools.count(1)
 
-    def record(guest, plan, _, path):
+    def record(guest, plans, _):
+        ((path, plan),) = plans.items()
         if next(boots) <= failures:
             raise GuestStuck("Stuck.")
         write_edited(path, plan.label, boot=0)
