@@ -224,6 +224,52 @@ IO500 version io500-sc23 (standard)
 [SCORE ] Bandwidth 4.000000 GiB/s : IOPS 25.000000 kiops : TOTAL 10.000000
 """
 
+IO500_FILE = """\
+[run]
+procs           = 16
+version         = io500-sc24
+mode            = standard
+
+[ior-easy-write]
+t_start         = 2018-01-08 09:30:00
+score           = 4.000000
+t_delta         = 310.0000
+
+[mdtest-easy-write]
+t_start         = 2018-01-08 09:30:00
+score           = 25.000000
+t_delta         = 310.0000
+
+[SCORE]
+MD              = 25.000000
+BW              = 4.000000
+SCORE           = 10.000000
+"""
+
+ELBENCHO = """\
+ISO DATE: 2018-01-08T09:30:00+0100
+COMMAND LINE: "elbencho" "-w" "--stat" "-t" "8" "--block=1M" "/fs/t"
+OPERATION   RESULT TYPE         FIRST DONE   LAST DONE
+=========== ================    ==========   =========
+DROPCACHE   Elapsed time     :        12ms        15ms
+---
+WRITE       Elapsed time     :     59.000s   1m40.000s
+            Files/s          :          85          80
+            Throughput MiB/s :         850         800
+            Total MiB        :       50150       80000
+---
+STAT        Elapsed time     :       400ms       500ms
+            Files/s          :       17000       16000
+            Files total      :        6800        8000
+---
+"""
+
+ELBENCHO_CSV = """\
+ISO date,hosts,threads,block size,operation,time ms [first],time ms [last],IOPS [last],MiB/s [first],MiB/s [last],MiB [last],version,command
+2018-01-08T09:30:00.120+0100,2,8,1048576,WRITE,9000,10000,800,850,800,8000,3.0-9,"elbencho -w -r"
+2018-01-08T09:30:10.150+0100,2,8,1048576,READ,3900,4000,2000,2010,2000,8000,3.0-9,"elbencho -w -r"
+"""
+
 TESTDFSIO = """\
 2018-01-08 09:30:00,100 INFO fs.TestDFSIO: ----- TestDFSIO ----- : write
 2018-01-08 09:30:00,100 INFO fs.TestDFSIO:             Date & time: Mon Jan 08 09:30:00 CET 2018
@@ -312,6 +358,19 @@ LOGS = {
     "iozone": (IOZONE, "iozone", {"write": 1000 * KIB, "random read": 3000 * KIB}, None),
     "iozone-throughput": (IOZONE_THROUGHPUT, "iozone", {"write": 2000 * KIB}, None),
     "io500": (IO500, "io500", {"score": 10, "bandwidth": 4 * GIB, "mdtest-easy-write": 25e3}, None),
+    "io500-file": (
+        IO500_FILE,
+        "io500",
+        {"score": 10, "metadata": 25e3, "ior-easy-write": 4 * GIB},
+        None,
+    ),
+    "elbencho": (
+        ELBENCHO,
+        "elbencho",
+        {"write": 800 * MIB, "write time": 100, "stat": 16000},
+        None,
+    ),
+    "elbencho-csv": (ELBENCHO_CSV, "elbencho", {"read": 2000 * MIB, "write time": 10}, None),
     "testdfsio": (TESTDFSIO, "testdfsio", {"write": 20.5 * MIB, "write time": 75.5}, None),
     "hpcc": (HPCC, "hpcc", {"HPL": 125e9, "StarSTREAM Triad": 12.5e9}, None),
     "imb": (IMB, "imb", {"PingPong bandwidth": 1e10, "PingPong 0 B time": 1.25e-6}, None),

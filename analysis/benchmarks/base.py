@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import ClassVar
 
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric, Parameters, Phase
 
 _MAX_WARNINGS = 10
@@ -21,6 +22,8 @@ class Reader(ABC):
     tool: ClassVar[str]
     # Matches the start of any line with which a run's output, or an excerpt of it, can begin.
     opening: ClassVar[str]
+    # Starts lines so particular to the benchmark that whatever precedes it is a harness's prefix.
+    landmark: ClassVar[str | None] = None  # by default, `opening`
 
     def __init__(self) -> None:
         self.version: str | None = None
@@ -40,6 +43,14 @@ class Reader(ABC):
         """Whether `earlier` read only an interim report of this same run."""
         return False
 
+    def row_form(self) -> RowForm | None:
+        """The rows that may come next, so that one which a message broke into can be mended."""
+        return None
+
+    def has_tabbed_cells(self, line: Line) -> bool:
+        """Otherwise a tab is only spacing."""
+        return False
+
     @abstractmethod
     def feed(self, line: Line) -> bool:
         """Takes the next line, and says whether the result depends on it."""
@@ -48,8 +59,8 @@ class Reader(ABC):
     def result(self) -> BenchmarkResult | None:
         """None if the output was not this benchmark's after all."""
 
-    def warn(self, warning: str) -> None:
-        if warning not in self._warnings and len(self._warnings) < _MAX_WARNINGS:
+    def warn(self, warning: str, most: int = _MAX_WARNINGS) -> None:
+        if warning not in self._warnings and len(self._warnings) < most:
             self._warnings.append(warning)
 
     def fail(self, line: Line, exit_code: int | None = None) -> None:
@@ -58,7 +69,12 @@ class Reader(ABC):
         self.exit_code = self.exit_code or exit_code
 
     def garbled(self, line: Line) -> None:
-        self.warn(f'A line of figures is cut or garbled, and was left out: "{quote(line)}".')
+        # These leave room for graver warnings.
+        warning = f'A line of figures is cut or garbled, and was left out: "{quote(line)}".'
+        self.warn(warning, most=_MAX_WARNINGS // 2)
+
+    def contradiction(self, how: str, outcome: str = "") -> None:
+        self.warn(f"The log contradicts itself: {how}. {outcome}".strip())
 
     def warn_if_coarse(self, seconds: float, step_s: float) -> None:
         if seconds < 100 * step_s:

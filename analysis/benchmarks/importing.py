@@ -11,8 +11,9 @@ from typing import IO, cast
 from kptiprof.analysis.benchmarks.model import BenchmarkResult
 from kptiprof.analysis.benchmarks.patterns import MetricPattern, parse_patterns
 from kptiprof.analysis.benchmarks.registry import READERS
-from kptiprof.analysis.benchmarks.results import open_log
+from kptiprof.analysis.benchmarks.results import check_size, lookalike_of, open_log
 from kptiprof.analysis.benchmarks.runs import split_runs
+from kptiprof.analysis.benchmarks.tools.io500 import Io500Reader
 from kptiprof.analysis.benchmarks.tools.workload import WorkloadReader
 from kptiprof.analysis.text import counted, listed, printable
 from kptiprof.tracer.errors import KptiprofError
@@ -77,7 +78,11 @@ class _Tally:
         if result.failure:
             self.failed += 1
             return
-        identity = hash((result.started, tuple(metric.value for metric in result.metrics)))
+        # IO500 writes each run to two files, of which only one has its date.
+        if result.tool == Io500Reader.tool:
+            identity = hash(tuple(metric.value for metric in result.headlines))
+        else:
+            identity = hash((result.started, tuple(metric.value for metric in result.metrics)))
         self.repeated += identity in self._seen and bool(result.started or result.metrics[2:])
         self._seen.add(identity)
         for key, value in {"version": result.version, **result.parameters}.items():
@@ -120,6 +125,7 @@ def import_logs(
         for number, path in enumerate(paths):
             count = len(stored)
             with open_log(path) as log:
+                check_size(log)
                 for logged in split_runs(log, patterns, keep_text=True):
                     order, text = (number, logged.offset), logged.excerpt.text()
                     run = _run(logged.result, logged.excerpt.cut_bytes)
@@ -180,7 +186,9 @@ def _run(result: BenchmarkResult, cut_bytes: int) -> Run:
 def _nothing_found(path: Path, patterns: Sequence[MetricPattern]) -> KptiprofError:
     if path.is_file() and not path.stat().st_size:
         return KptiprofError(f"{path} is empty.", "Give a file that holds a benchmark's output.")
-    known = listed([reader.tool for reader in READERS if reader is not WorkloadReader])
+    if not patterns and (seems := lookalike_of(path)):
+        return KptiprofError(f"{path} seems to be {seems.what}.", seems.cure)
+    known = listed(sorted({reader.tool for reader in READERS} - {WorkloadReader.tool}))
     unmatched = ", and no --metric matches a line of it" if patterns else ""
     return KptiprofError(
         f"{path} holds no output of a known benchmark{unmatched}.",

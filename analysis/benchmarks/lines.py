@@ -50,6 +50,14 @@ class Line:
     indent: int = 0
     doubtful: str = ""
 
+    @property
+    def indented(self) -> str:
+        return " " * self.indent + self.text
+
+    def set_text(self, text: str) -> None:
+        self.text = text.lstrip()
+        self.indent = len(text[: len(text) - len(self.text)].expandtabs())
+
     def with_decimals(self, count: int) -> str:
         """The text, with its last number if that has all the decimals that the format prints."""
         whole = len(self.doubtful.partition(".")[2]) == count
@@ -76,12 +84,12 @@ class LogLines:
 
     def chunks(self) -> Iterator[bytes]:
         """The whole text as UTF-8, with no line cut or cleaned."""
-        chunks = self._unpacked()
+        chunks = self.unpacked()
         if isinstance(self._log, str):
             return chunks
         return as_utf8(b"".join(itertools.islice(chunks, 2)), chunks)
 
-    def _unpacked(self) -> Iterator[bytes]:
+    def unpacked(self) -> Iterator[bytes]:
         stream = BufferedReader(_Chunks(_chunks(self._log)))
         start = stream.read(8)
         for magic, name in _UNSUPPORTED.items():
@@ -90,7 +98,7 @@ class LogLines:
                     f"This is a {name}.", "Give a log as text, or packed with gzip, bzip2 or xz."
                 )
         chunks = itertools.chain([start], iter(lambda: stream.read(_CHUNK_BYTES), b""))
-        packer = next((tool for magic, tool in _PACKERS.items() if start.startswith(magic)), None)
+        packer = packer_of(start)
         if packer is None:
             yield from chunks
             return
@@ -104,6 +112,11 @@ class LogLines:
             raise KptiprofError(
                 f"The compressed log is damaged ({error}).", "Copy it again."
             ) from error
+
+
+def packer_of(start: bytes) -> Any:
+    """The module that unpacks a file which starts like this, or None."""
+    return next((tool for magic, tool in _PACKERS.items() if start.startswith(magic)), None)
 
 
 class _Chunks(RawIOBase):
@@ -172,8 +185,9 @@ def _clean(raw: bytes, end: int) -> Line:
     elif (prefix := _PREFIX.match(text)) and prefix.end():
         source = (prefix[1] or prefix[2] or "").lstrip("0") or ("0" if prefix.lastindex else "")
         text = text[prefix.end() :]
-    bare = text.lstrip()
-    return Line(raw, bare.rstrip(), end, source, len(text) - len(bare))
+    line = Line(raw, "", end, source)
+    line.set_text(text.rstrip())
+    return line
 
 
 def _doubt_last_number(line: Line) -> None:

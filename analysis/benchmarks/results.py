@@ -1,5 +1,7 @@
 """The ways in: a log, a file, or one run of a recording."""
 
+import itertools
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,10 +10,11 @@ from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 
-from kptiprof.analysis.benchmarks.lines import Log
+from kptiprof.analysis.benchmarks.lines import Log, LogLines, packer_of
+from kptiprof.analysis.benchmarks.lookalikes import LOOKED_AT, Lookalike, instead_of_a_log
 from kptiprof.analysis.benchmarks.model import BenchmarkResult
 from kptiprof.analysis.benchmarks.patterns import MetricPattern, parse_patterns
-from kptiprof.analysis.benchmarks.runs import split_runs
+from kptiprof.analysis.benchmarks.runs import check_length, split_runs
 from kptiprof.analysis.benchmarks.time_limit import limited_matching
 from kptiprof.tracer.errors import KptiprofError
 
@@ -33,7 +36,34 @@ def read_results(log: Log, patterns: Patterns = (), ended: bool = False) -> list
 def read_file(path: Path, patterns: Patterns = ()) -> list[BenchmarkResult]:
     parsed = parse_patterns(patterns)
     with open_log(path) as log:
+        check_size(log)
         return read_results(log, parsed)
+
+
+def check_size(log: IO[bytes]) -> None:
+    """Unpacking is far quicker than reading, so a packed log is measured first."""
+    if not log.seekable():
+        return
+    check_length(log.seek(0, os.SEEK_END))
+    log.seek(0)
+    is_packed = packer_of(log.read(8))
+    log.seek(0)
+    if is_packed:
+        for length in itertools.accumulate(map(len, LogLines(log).unpacked())):
+            check_length(length)
+        log.seek(0)
+
+
+def lookalike_of(path: Path) -> Lookalike | None:
+    """For a file in which no run was found."""
+    if not path.is_file():
+        return None
+    start = b""
+    with open_log(path) as log:
+        for chunk in LogLines(log).chunks():
+            if len(start := start + chunk) >= LOOKED_AT:
+                break
+    return instead_of_a_log(start.decode(errors="replace"))
 
 
 def run_results(recording: "Recording", run_index: int) -> list[BenchmarkResult]:

@@ -7,12 +7,18 @@ from dataclasses import dataclass, replace
 from kptiprof.analysis.benchmarks.base import Reader, quote
 from kptiprof.analysis.benchmarks.excerpt import Excerpt
 from kptiprof.analysis.benchmarks.lines import Line, Log, LogLines
+from kptiprof.analysis.benchmarks.mending import Mender
 from kptiprof.analysis.benchmarks.model import BenchmarkResult
 from kptiprof.analysis.benchmarks.patterns import Matches, MetricPattern, with_matches
+from kptiprof.analysis.benchmarks.prefixes import HOST_LABEL, without_prefixes
 from kptiprof.analysis.benchmarks.registry import READERS
+from kptiprof.tracer.errors import KptiprofError
 
+MAX_LOG_BYTES = 1 << 30
 _OPENING = re.compile("|".join(f"(?P<r{n}>{reader.opening})" for n, reader in enumerate(READERS)))
-_HOST_LABEL = re.compile(r"([A-Za-z0-9][\w.-]{0,79}):(?: (\s*)|$)")  # pdsh and clush
+_LANDMARK = re.compile(
+    rf"(?<!\w)(?<!\w\.)(?:{'|'.join(reader.landmark or reader.opening for reader in READERS)})"
+)
 _LAUNCHER_FAILURE = re.compile(
     r"Application \d+ exit (?:codes: (\d{1,3})|signals: )"
     r"|srun: error: \S+ tasks? \S+ (?:Exited with exit code (\d{1,3})|[A-Z])"
@@ -39,9 +45,32 @@ class _Run:
         self.excerpt = Excerpt()
         self._matches = [Matches(pattern) for pattern in patterns]
         self._stopped: tuple[Line, int | None] | None = None
+        self._mender = Mender(self._note_mending)
 
     def feed(self, line: Line) -> bool:
         needed = any([matches.feed(line) for matches in self._matches])  # noqa: C419
+        reader = self.reader
+        if not reader:
+            return self._take(line) or needed
+        line = _spaced(line, reader)
+        needed |= self._mender.is_holding
+        for whole in self._mender.feed(line, reader.row_form):
+            needed |= self._take(whole)
+        return needed or self._mender.is_holding
+
+    def continues(self, opened: type[Reader], line: Line) -> bool:
+        self._settle()
+        return type(self.reader) is opened and self.reader.continues(_spaced(line, self.reader))
+
+    def _settle(self) -> None:
+        for line in self._mender.flush():
+            self._take(line)
+
+    def _note_mending(self) -> None:
+        if self.reader:
+            self.reader.warn("Other output broke into rows of figures, which were pieced together.")
+
+    def _take(self, line: Line) -> bool:
         reader = self.reader
         if stop := _LAUNCHER_FAILURE.match(line.text):
             code = int(stop[1] or stop[2] or 0) or None
@@ -52,9 +81,10 @@ class _Run:
             else:
                 reader.fail(line, code)
             return True
-        return (reader is not None and reader.feed(line)) or needed
+        return reader is not None and reader.feed(line)
 
     def close(self, damage: str | None = None) -> Iterator[LoggedRun]:
+        self._settle()
         result = with_matches(self.reader.result() if self.reader else None, self._matches)
         if not result:
             return
@@ -79,12 +109,11 @@ def split_runs(
     # Held back for one more run, which may turn out to be its final report.
     previous: dict[str, _Run] = {}
     offset = 0
-    for line in lines:
+    for line in without_prefixes(lines, _LANDMARK):
+        check_length(line.end)
         opened = _opened_by(line, current)
         run = current.get(line.source, latest) if line.source or opened else latest
-        if opened and not (
-            line.source in current and type(run.reader) is opened and run.reader.continues(line)
-        ):
+        if opened and not (line.source in current and run.continues(opened, line)):
             if line.source in current:
                 yield from _close_earlier(previous.get(line.source), run)
                 previous[line.source] = run
@@ -100,6 +129,14 @@ def split_runs(
         yield from run.close(lines.damage)
 
 
+def check_length(text_bytes: int) -> None:
+    if text_bytes > MAX_LOG_BYTES:
+        raise KptiprofError(
+            f"The log holds more than {MAX_LOG_BYTES >> 30} GiB of text, which is the limit.",
+            "Split it between runs, or take out the lines that repeat with `grep -v`.",
+        )
+
+
 def _close_earlier(earlier: _Run | None, later: _Run) -> Iterator[LoggedRun]:
     if not earlier:
         return
@@ -111,11 +148,21 @@ def _close_earlier(earlier: _Run | None, later: _Run) -> Iterator[LoggedRun]:
 
 def _opened_by(line: Line, current: dict[str, _Run]) -> type[Reader] | None:
     """The reader whose run the line can begin. Takes a host's label off the line."""
-    found = _OPENING.match(line.text)
-    if not line.source and (label := _HOST_LABEL.match(line.text)):
+    found = _opening(line.text)
+    if not line.source and (label := HOST_LABEL.match(line.text)):
         rest = line.text[label.end() :]
-        after_label = _OPENING.match(rest)
+        after_label = _opening(rest)
         if after_label or label[1] in current:
             found = after_label
             line.source, line.text, line.indent = label[1], rest, len(label[2] or "")
     return READERS[int(found.lastgroup[1:])] if found and found.lastgroup else None
+
+
+def _spaced(line: Line, reader: Reader) -> Line:
+    if "\t" not in line.text or reader.has_tabbed_cells(line):
+        return line
+    return replace(line, text=line.indented.expandtabs().lstrip())
+
+
+def _opening(text: str) -> re.Match[str] | None:
+    return _OPENING.match(text) or (_OPENING.match(text.expandtabs()) if "\t" in text else None)

@@ -20,6 +20,7 @@ _DATES = [
     re.compile(rf"{_DAY} {_MONTH} {_CLOCK}{_ZONE} {_YEAR}"),
     re.compile(rf"(?P<month>\d\d)/{_DAY}/{_YEAR} {_CLOCK}"),  # mdtest, in any locale
     re.compile(rf"{_CLOCK} {_DAY}-(?i:{_MONTH})-{_YEAR}"),  # older GAMESS
+    re.compile(rf"{_YEAR}-(?P<month>\d\d)-{_DAY}[T ]{_CLOCK}"),
 ]
 
 

@@ -6,9 +6,10 @@ from datetime import timedelta
 
 from kptiprof.analysis.benchmarks.base import Reader, quote
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult
 from kptiprof.analysis.benchmarks.tools import fio_json, fio_normal, fio_terse
-from kptiprof.analysis.benchmarks.tools.fio_jobs import ALL_CLIENTS, Job, figures
+from kptiprof.analysis.benchmarks.tools.fio_jobs import ALL_CLIENTS, Job, figures, unmatched_total
 from kptiprof.analysis.benchmarks.values import find_date, number, total
 
 _PLAN = re.compile(r".{0,200}?: \(g=\d+\): rw=")
@@ -33,6 +34,12 @@ class FioReader(Reader):
         (
             rf"{_NAME}: \((?:g=\d+\): rw=|groupid=\d+, jobs=\d+\): err=)",
             *(form.pattern for form in (_VERSION, _CLIENT, fio_json.START, fio_terse.START)),
+        )
+    )
+    landmark = "|".join(
+        (
+            fio_normal.LANDMARK,
+            *(form.pattern for form in (_VERSION, _CLIENT, fio_json.START, fio_terse.RECORD)),
         )
     )
 
@@ -87,6 +94,9 @@ class FioReader(Reader):
             return False
         self._follows_interim = self._json.follows(earlier._json)
         return self._follows_interim
+
+    def row_form(self) -> RowForm | None:
+        return fio_normal.ROW_FORM if self._normal.jobs else None
 
     def feed(self, line: Line) -> bool:
         text = line.text
@@ -175,6 +185,11 @@ class FioReader(Reader):
         many_hosts = len(self._normal.hosts) > 1 or any(job.name == ALL_CLIENTS for job in jobs)
         own_totals = {} if self._json or many_hosts else self._normal.group_rates
         metrics, phases = figures(jobs, own_totals)
+        if way := unmatched_total(jobs, own_totals):
+            self.contradiction(
+                f"its jobs do not add up to fio's total for {way}",
+                "The bandwidth is that total. Jobs may be missing from the other figures.",
+            )
         work = total(phase.operations for phase in phases)
         self._describe(jobs, [phase.seconds or 0 for phase in phases])
         if len(phases) == 1 and work and (size := _block_size((phases[0].bytes or 0) / work)):

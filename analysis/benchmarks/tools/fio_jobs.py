@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from math import isclose
 
 from kptiprof.analysis.benchmarks.base import duration
 from kptiprof.analysis.benchmarks.model import Metric, Phase
-from kptiprof.analysis.benchmarks.values import total
+from kptiprof.analysis.benchmarks.values import KIB, total
 
 ALL_CLIENTS = "All clients"
 _MAX_JOBS_LISTED = 64
@@ -68,6 +69,23 @@ def _together(flows: list[Flow]) -> Flow:
         total(flow.count for flow in flows) or 0.0,
         waited / iops if waited and iops else None,
     )
+
+
+def unmatched_total(jobs: list[Job], group_rates: dict[tuple[int, str], float]) -> str | None:
+    """A direction in which fio's own total is not that of the jobs, beyond their rounding."""
+    flows: dict[tuple[int, str], list[Flow]] = {}
+    for job in jobs:
+        for way, flow in job.directions.items():
+            flows.setdefault((job.group, way), []).append(flow)
+    for key in filter(flows.__contains__, group_rates):
+        if not isclose(
+            _together(flows[key]).rate,
+            group_rates[key],
+            rel_tol=0.03,
+            abs_tol=KIB * len(flows[key]),
+        ):
+            return key[1]
+    return None
 
 
 def _rates(name: str, flow: Flow, phase: str, headline: bool) -> list[Metric]:

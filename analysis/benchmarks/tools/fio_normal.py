@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.tools.fio_jobs import ALL_CLIENTS, Flow, Job
 from kptiprof.analysis.benchmarks.values import COUNT, NUMBER
 
@@ -32,6 +33,15 @@ _GROUP_RATE = re.compile(
 _PARTS = re.compile(rf"({NUMBER}) ?([kKMGTP]?)(i?)(B|bit|)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")  # fio 1.x
 _PID = re.compile(r"\bpid=(\d+)")
+LANDMARK = r"(?:read|write|trim|mixed) ?: (?:IOPS|io)="
+
+
+def _is_whole(row: str) -> bool:
+    text = _THOUSANDS.sub("", row.lstrip())
+    return any(form.match(text) for form in (_NEW_FLOW, _OLD_FLOW, _GROUP_RATE))
+
+
+ROW_FORM = RowForm(re.compile(rf"{LANDMARK}|(?:READ|WRITE|TRIM|MIXED): (?:bw|io)="), _is_whole)
 
 
 def amount(text: str, old: bool) -> float:
@@ -51,6 +61,9 @@ class NormalReport:
         self.garbled: Line | None = None
         self.hosts: set[str] = set()
         self.has_client_total = False
+        # Each host's report ends in its own totals. fio does not always add them up.
+        self._reports = 0
+        self._report: list[Job] = []
         self._job: Job | None = None
         self._flow: Flow | None = None
         self._group: int | None = None
@@ -65,9 +78,13 @@ class NormalReport:
 
     @property
     def has_totals(self) -> bool:
-        if len(self.hosts) > 1 or self.has_client_total:
-            return self.has_client_total
-        ways = {(job.group, way) for job in self.jobs for way in job.directions}
+        if self.has_client_total:
+            return True
+        of_hosts = len(self.hosts) > 1
+        if of_hosts and self._reports < len(self.hosts):
+            return False
+        jobs = self._report if of_hosts else self.jobs
+        ways = {(job.group, way) for job in jobs for way in job.directions}
         return bool(ways) and ways <= set(self.group_rates)
 
     def feed(self, line: Line) -> bool:
@@ -79,6 +96,9 @@ class NormalReport:
             pid = _PID.search(text)
             process = pid[1] if pid and len(self.hosts) < 2 else str(line.end)
             self._jobs[found[1], self._job.group, process] = self._job
+            if self._group is not None:
+                self._report = []
+            self._report.append(self._job)
             self._flow, self._group, self.group_rates = None, None, {}
         elif not self._job:
             return False
@@ -99,6 +119,7 @@ class NormalReport:
             for way, flow in self._job.flows.items():
                 flow.operations = counts.get(way, sum(counts.values()))
         elif found := _GROUP.match(text):
+            self._reports += self._group is None
             self._group = int(found[1])
         elif self._group is not None and (found := _GROUP_RATE.match(text)):
             rate = amount(found[2] or found[3], old=not found[2])

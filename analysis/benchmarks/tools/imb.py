@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from kptiprof.analysis.benchmarks.base import Reader, duration, quote
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.analysis.benchmarks.values import COUNT, MIB, find_date, number, size_name
 
@@ -15,8 +16,12 @@ _RANKS = re.compile(rf"# #processes = ({COUNT})|# \( *({COUNT}) groups of +({COU
 _MODE = re.compile(r"# +MODE: ([A-Z-]{1,20})")
 _HEADING = re.compile(r"(?:Group +)?#(?:bytes|repetitions) ")
 _TIMES = ("t_avg[usec]", "t[usec]", "t_ovrl[usec]")
+_WHOLE_NUMBERS = ("Group", "#bytes", "#repetitions")
+_START, _CELLS = re.compile(r"\d"), re.compile(r"[\d. ]*")
+_FAILED = re.compile(r"!!!! +\d+ BENCHMARKS? FAILED")
 _COMMON = ("PingPong", "Allreduce", "Alltoall", "Barrier", "Unidir_Put", "S_Write_Indv")
 _FEW_TABLES = 4
+_DEFECTS = "IMB found wrong data in its messages. Its checks also spoil its times."
 
 
 @dataclass
@@ -24,6 +29,7 @@ class _Table:
     name: str
     ranks: int = 0
     columns: list[str] = field(default_factory=list)
+    is_indented: bool = False
     first: dict[str, float] | None = None
     last: dict[str, float] | None = None
     peak: float = 0.0
@@ -31,6 +37,17 @@ class _Table:
     def add(self, row: dict[str, float]) -> None:
         self.first, self.last = self.first or row, row
         self.peak = max(self.peak, row.get("Mbytes/sec", 0.0))
+
+    def is_whole(self, row: str) -> bool:
+        cells = row.split()
+        return len(cells) == len(self.columns) and all(map(_fits, self.columns, cells))
+
+    def begins_row(self, text: str) -> bool:
+        """With all its counts. The rest of a broken row has fewer, or a time."""
+        counts = sum(column in _WHOLE_NUMBERS for column in self.columns) or 1
+        if self.is_indented and not text.startswith(" "):
+            return False
+        return bool(re.match(rf"(?: *\d++(?![.:/-])){{{counts}}}", text))
 
     def megabyte(self) -> float:
         """Old releases mean 2^20 bytes and new ones 10^6. The largest message shows which."""
@@ -66,19 +83,22 @@ class ImbReader(Reader):
         super().__init__()
         self._tables: list[_Table] = []
         self._title = ""
-        self._in_rows = False
+        self._form: RowForm | None = None
 
     def continues(self, line: Line) -> bool:
         return not self.finished and not _BANNER.match(line.text)
+
+    def row_form(self) -> RowForm | None:
+        return None if self.finished else self._form
 
     def feed(self, line: Line) -> bool:
         text = line.with_decimals(2)
         if self.finished:
             return False
-        if self._in_rows and text[:1].isdigit():
+        if self._form and text[:1].isdigit():
             self._feed_row(text.split(), line)
         elif found := _TITLE.match(text):
-            self._title, self._in_rows = found[1], False
+            self._title, self._form = found[1], None
             self._tables.append(_Table(found[1]))
         elif found := _BANNER.match(text):
             self.version = found[1]
@@ -95,7 +115,11 @@ class ImbReader(Reader):
                 self._tables.append(_Table(self._title, self._tables[-1].ranks))
             self._tables[-1].name = f"{self._title} {found[1].lower()}"
         elif _HEADING.match(text):
-            self._tables[-1].columns, self._in_rows = text.split(), True
+            table = self._tables[-1]
+            table.columns, table.is_indented = text.split(), line.indent > 1
+            self._form = RowForm(_START, table.is_whole, _CELLS, table.begins_row)
+        elif _FAILED.match(text):
+            self.warn(_DEFECTS)
         else:
             return False
         return True
@@ -104,7 +128,17 @@ class ImbReader(Reader):
         table = self._tables[-1]
         values = [value for cell in cells if (value := number(cell)) is not None]
         if len(values) == len(cells) == len(table.columns):
-            table.add(dict(zip(table.columns, values, strict=True)))
+            table.add(row := dict(zip(table.columns, values, strict=True)))
+            mean = row.get("t_avg[usec]")
+            if (
+                mean
+                and not row.get("t_min[usec]", 0) - 0.011
+                <= mean
+                <= row.get("t_max[usec]", mean) + 0.011
+            ):
+                self.contradiction(f"a mean time of {table.name} is outside its own extremes")
+            if row.get("defects"):
+                self.warn(_DEFECTS)
         elif any(mark in line.text for mark in ("time-out", "out-of-mem", "overflow")):
             self.warn(f'{table.name} left out a message size: "{quote(line)}".')
         elif cells[0].isdigit() and "more process" not in line.text:
@@ -129,3 +163,9 @@ class ImbReader(Reader):
             label = name if ranks == most[name] else f"{name} ({ranks} ranks)"
             metrics += table.metrics(label, headline=label in shown)
         return self.with_figures(metrics)
+
+
+def _fits(column: str, cell: str) -> bool:
+    if column in _WHOLE_NUMBERS or column == "Msg/sec":
+        return cell.isdigit()
+    return number(cell) is not None and len(cell.partition(".")[2]) == 2

@@ -1,4 +1,4 @@
-"""IOR 2.10 to 4.x: text, JSON and CSV."""
+"""IOR 2 to 4.x: text, JSON and CSV."""
 
 import re
 from collections import Counter
@@ -6,10 +6,11 @@ from collections import Counter
 from kptiprof.analysis.benchmarks.base import MAX_IMPLIED_ITERATIONS, Reader, quote
 from kptiprof.analysis.benchmarks.json_objects import JsonObject, JsonObjects
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric, Phase
 from kptiprof.analysis.benchmarks.tools import ior_csv
 from kptiprof.analysis.benchmarks.tools.ior_figures import IorTest, Iteration, Summary
-from kptiprof.analysis.benchmarks.values import COUNT, find_date, number, total
+from kptiprof.analysis.benchmarks.values import COUNT, MIB, NUMBER, find_date, number, total
 
 _BANNER = re.compile(r"IOR-(\S{1,40}): MPI Coordinated")
 _JSON_START = re.compile(r'\{?\s*"(?:Version": ?"\d+\.\d+[^"]{0,30}",|Began": ?")')
@@ -18,6 +19,15 @@ _SUMMARY_HEADING = re.compile(r"Operation +Max ?\(MiB\)")
 _ROW = re.compile(r"(?:write|read) +(?:\d|-?nan|inf)")
 # IOR 2.10 leaves no space between wide figures.
 _RUN_TOGETHER = re.compile(r"(\.\d\d)(?=\d{1,20}\.\d)")
+_ROW_START = re.compile(r"(?:write|read)(?= +(?:\d|-?nan|inf)|$| {5})")
+_CELLS = re.compile(
+    r"(?:[\d. ]|NA\b|-?nan\b|inf\b|[A-Z][A-Z\d]{1,8}(?= +\d+ *$))*"
+    r"(?:(?:-1 )?(?:\w{1,9} +)?[EX]XCEL)?"  # IOR 2 ends its rows with a word to grep for
+)
+_BEST = re.compile(rf"Max (Write|Read): +({NUMBER}) MiB/sec")
+# What IOR prints only once a test has done all its iterations.
+_TEST_END = re.compile(r"Pairs deadlineForStonewalling|Max (?:Write|Read): ")
+_UNDER_IO500 = re.compile(r"(?i)io500|stoneWallingStatusFile|ior[-_](?:file_)?(?:easy|hard|rnd)")
 _SETTING = re.compile(r"([A-Za-z][A-Za-z ]{0,24}?) *[:=] *(.*)")
 _NEW_TEST = re.compile(rf"TestID +: ({COUNT})|Test ({COUNT}) started")
 _MOVED = re.compile(rf"(?:ior )?WARNING: Using actual aggregate bytes moved = ({COUNT})\.?$")
@@ -54,6 +64,10 @@ class IorReader(Reader):
         form.pattern
         for form in (_BANNER, _JSON_START, _ROWS_HEADING, _SUMMARY_HEADING, ior_csv.HEADING)
     )
+    landmark = (
+        "|".join(form.pattern for form in (_BANNER, _JSON_START, _ROWS_HEADING, _SUMMARY_HEADING))
+        + r"|access,bw\("
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,6 +78,7 @@ class IorReader(Reader):
         self._json_summaries: list[tuple[str, dict[str, str], int]] = []
         self._command = ""
         self._moved: float | None = None
+        self._form = RowForm(_ROW_START, self._is_whole_row, _CELLS)
 
     def continues(self, line: Line) -> bool:
         if self.finished or _BANNER.match(line.text) or ior_csv.HEADING.match(line.text):
@@ -75,6 +90,18 @@ class IorReader(Reader):
             return True
         summarised = any(test.summaries for test in self._tests)
         return bool(_SUMMARY_HEADING.match(line.text)) and not summarised
+
+    def has_tabbed_cells(self, line: Line) -> bool:
+        is_heading = not self.version and ior_csv.HEADING.match(line.text)
+        return bool(self._csv or is_heading)
+
+    def row_form(self) -> RowForm | None:
+        return self._form if self._columns and not self.finished else None
+
+    def _is_whole_row(self, row: str) -> bool:
+        access, *cells = row.split()
+        rest = row.lstrip()[len(access) :]
+        return len(cells) + 1 == len(self._columns) and bool(_CELLS.fullmatch(rest))
 
     def feed(self, line: Line) -> bool:
         text = line.text
@@ -100,6 +127,10 @@ class IorReader(Reader):
                 self._columns[10:] = _OLD_COLUMNS.split()
         elif _ROW.match(text):
             self._feed_row(line)
+        elif _TEST_END.match(text):
+            self._tests[-1].has_ended = True
+            if found := _BEST.match(text):
+                self._tests[-1].best_rates[found[1].lower()] = float(found[2]) * MIB
         elif found := _NEW_TEST.match(text):
             self._begin_test(found[1] or found[2])
         else:
@@ -121,7 +152,8 @@ class IorReader(Reader):
         elif key.startswith("Command line"):
             self._command = value
         elif key in _SETTINGS:
-            if key == "api" and self._tests[-1].summaries:  # IOR 2.10 does not number its tests
+            last = self._tests[-1]
+            if key == "api" and (last.summaries or last.has_ended):  # IOR 2 numbers no test
                 self._begin_test(str(len(self._tests)))
             self._tests[-1].settings[key] = value
         else:
@@ -134,7 +166,7 @@ class IorReader(Reader):
             cells[-1] = "?"
         row = dict(zip(self._columns, cells, strict=False))
         if "Mean(MiB)" in self._columns:
-            if "Mean(s)" not in row or not self._add_summary(cells[0], row, line.end):
+            if not self._add_summary(cells[0], row, line.end):
                 self.garbled(line)
         elif not (self._fits(cells) and self._add_iteration(cells[0], row, line.end)):
             self.garbled(line)
@@ -146,13 +178,16 @@ class IorReader(Reader):
 
     def _add_iteration(self, access: str, row: dict[str, str], end: int) -> bool:
         moved, self._moved = self._moved, None
+        if self._columns and "total(s)" not in self._columns:
+            row["total(s)"] = self._tests[-1].untotalled_time(row)
         if number(row.get("bw(MiB/s)")) is None or number(row.get("total(s)")) is None:
             return False
         self._tests[-1].iterations.append(Iteration.of(access, row, moved, end))
         return True
 
     def _add_summary(self, access: str, row: dict[str, str], end: int) -> bool:
-        if number(row.get("Mean(s)")) is None:
+        has_time = "Mean(s)" in self._columns or not self._columns
+        if number(row.get("Mean(s)" if has_time else self._columns[-1])) is None:
             return False
         test_id = row.get("Test#", self._tests[-1].test_id)
         test = next((test for test in reversed(self._tests) if test.test_id == test_id), None)
@@ -220,7 +255,12 @@ class IorReader(Reader):
             self.parameters["tests"] = len(tests)
         if not tests or not all(self._is_whole(test) for test in tests):
             return self.without_figures("IOR's summary")
-        if self.version and not self.finished and tests[0].summaries:
+        if (
+            self.version
+            and not self.finished
+            and (tests[0].summaries or tests[0].best_rates)
+            and not _UNDER_IO500.search(self._command)
+        ):
             self.warn("The log ends before IOR's last line, so figures may be missing.")
         uses = Counter(access for test in tests for access in test.accesses)
         metrics: list[Metric] = []
@@ -233,6 +273,8 @@ class IorReader(Reader):
             phases += timed
             for access, name in names.items():
                 metrics += test.metrics(access, name, timed, self.warn)
+                if doubt := test.contradiction(access, name):
+                    self.contradiction(doubt, "The rows are used.")
         return self.with_figures(metrics, phases, total(phase.operations for phase in phases))
 
     def _is_whole(self, test: IorTest) -> bool:
@@ -245,9 +287,10 @@ class IorReader(Reader):
             return not unsummarised
         if self.finished and not self._json and "Mean(MiB)" not in self._columns:
             return bool(test.iterations)
+        if self._json or "Mean(MiB)" in self._columns:
+            return False
         # CSV has no summary, and neither has IOR as IO500 runs it: one phase, once.
-        under_io500 = re.search("(?i)io500|stoneWallingStatusFile", self._command)
         one_phase = len({"-w", "-r"} & set(self._command.split())) == 1
-        if under_io500 and one_phase and not self._json and "Mean(MiB)" not in self._columns:
-            return len(test.iterations) == test.repetitions
+        if test.has_ended or (one_phase and _UNDER_IO500.search(self._command)):
+            return bool(counts) and min(counts.values()) >= test.repetitions
         return self._csv is not None and len(set(counts.values())) == 1

@@ -12,6 +12,8 @@ from kptiprof.analysis.benchmarks.values import COUNT, KIB, MIB, NUMBER, number,
 
 _SIZE = re.compile(rf"({NUMBER}) (bytes|[KMGTP]iB)")
 _CLIENTS = re.compile(rf"({COUNT}) \(({COUNT}) per node")
+_PARTS_OF_TIME = ("open(s)", "wr/rd(s)", "close(s)")
+_SAME_RATE = 0.02
 _LEADING_NUMBER = re.compile(NUMBER)
 
 
@@ -73,6 +75,8 @@ class IorTest:
     settings: dict[str, str] = field(default_factory=dict)
     iterations: list[Iteration] = field(default_factory=list)
     summaries: dict[str, Summary] = field(default_factory=dict)
+    best_rates: dict[str, float] = field(default_factory=dict)  # from `Max Write:` and `Max Read:`
+    has_ended: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -110,6 +114,33 @@ class IorTest:
         ranks, segments = self._count("#Tasks", "tasks", "clients"), self._count("segcnt")
         block = self._count("blksiz")
         return ranks * segments * block if ranks and segments and block else None
+
+    def untotalled_time(self, row: dict[str, str]) -> str:
+        """IOR 2 may print only the time's parts. They overlap, so the size is a better guide."""
+        size, rate = self._size("", "aggregate filesize"), number(row.get("bw(MiB/s)"))
+        if size and rate and not self._deadline:
+            return f"{size / MIB / rate:.6f}"
+        seconds = total(number(row.get(column)) for column in _PARTS_OF_TIME)
+        return "" if seconds is None else f"{seconds:.6f}"
+
+    def contradiction(self, access: str, name: str) -> str | None:
+        """How the summary differs from the rows, as that of IOR 3.2 does under a time limit."""
+        rows = [row for row in self.iterations if row.access == access]
+        if not rows or len(rows) < self.repetitions or not self._has_every_row(access):
+            return None
+        summary, rates = self.summaries.get(access), [row.rate for row in rows]
+        mean = summary["Mean(MiB)"] if summary else None
+        slack = max(row.rate_error for row in rows) + 0.005 * MIB
+        for said, own in (
+            (mean and mean * MIB, fmean(rates)),
+            (self.best_rates.get(access), max(rates)),
+        ):
+            if said and abs(said - own) > _SAME_RATE * own + slack:
+                return (
+                    f"the rows for {name} give {own / MIB:,.6g} MiB/s, "
+                    f"but the summary says {said / MIB:,.6g}"
+                )
+        return None
 
     def parameters(self) -> Parameters:
         ranks = self._count("#Tasks", "tasks", "clients")
@@ -179,7 +210,7 @@ class IorTest:
         self, access: str, name: str, phases: list[Phase], warn: Callable[[str], None]
     ) -> list[Metric]:
         rows = [row for row in self.iterations if row.access == access]
-        summary = self.summaries.get(access)
+        summary = None if self.contradiction(access, name) else self.summaries.get(access)
         if summary and (mean := summary["Mean(MiB)"]) is not None:
             rate, iops, seconds = mean * MIB, summary["Mean(OPs)"], summary["Mean(s)"]
         elif rows:

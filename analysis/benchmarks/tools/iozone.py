@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import replace
+from math import isclose
 
 from kptiprof.analysis.benchmarks.base import Reader
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.analysis.benchmarks.values import COUNT, KIB, NUMBER, find_date, size_name
 
@@ -18,7 +20,13 @@ _FILES = re.compile(rf"Each \w+ writes a ({COUNT}) [kK][bB]yte file in ({COUNT})
 _ROW = re.compile(r"(\d{1,20})(?: +\d{1,120})+")
 # Older releases give a figure eight places and no space, so from 10 GB/s on they run together.
 _CELL = re.compile(r"\d{1,8}?(?=(?:\d{8})*(?!\d))")
-_ERROR = re.compile(r"iozone: interrupted|Error (?:reading|writing) block|Can not open temp file")
+_START, _CELLS = re.compile(r"\d"), re.compile(r"[\d ]*")
+_SIZES = re.compile(r"( *\d+)( +\d{1,8}?)(?=(?:\d{8})*(?!\d))")
+_AVERAGE = re.compile(rf"Avg throughput per \w+ *= *({NUMBER}) ")
+_ERROR = re.compile(
+    r"iozone: interrupted|Error [fp]?(?:reading|writing) block|Can not open temp file"
+    r"|Sanity check failed|Error in file: "
+)
 # By -i number. The heading has two lines, and its second repeats `read` and `write`.
 _TESTS = [
     ("write", "rewrite"),
@@ -41,6 +49,16 @@ _WORKERS = {
 }
 _HEADLINES = ("write", "read", "random read", "random write", "mixed")
 _ALIGNMENT = 3
+_USUAL_WORKERS = (
+    r"(?:(?:initial|random|reverse|stride|pread|pwrite) )?(?:f|re-?)?(?:writers|readers)"
+    "|mixed workload"
+)
+_CHILDREN_FORM = RowForm(
+    re.compile("Children see"),
+    re.compile(
+        rf" *(?=Children see throughput for +\d+ (?:{_USUAL_WORKERS})\s*=){_CHILDREN.pattern}"
+    ).match,
+)
 
 
 class IozoneReader(Reader):
@@ -53,6 +71,9 @@ class IozoneReader(Reader):
         self._unit, self._scale = "B/s", KIB
         self._selected: list[str] = []
         self._edges: dict[str, int] = {}
+        self._size_edges, self._keeps_blanks = (0, 0), True
+        self._children: tuple[str, float, int] | None = None
+        self._form = RowForm(_START, self._is_full, _CELLS, self._begins_row, any_length=True)
         self._cases: dict[str, dict[str, Metric]] = {}
 
     def continues(self, line: Line) -> bool:
@@ -61,6 +82,22 @@ class IozoneReader(Reader):
         if found := _CHILDREN.match(line.text):
             return _test_name(found[2]) not in self._cases.get(f"{found[1]} processes", {})
         return self._has_banner or not _HEADING.match(line.text)
+
+    def row_form(self) -> RowForm | None:
+        if self.finished:
+            return None
+        return self._form if self._edges else _CHILDREN_FORM
+
+    def _is_full(self, row: str) -> bool:
+        count = len(_CELL.findall(row.lstrip().partition(" ")[2])) - 1
+        return bool(_ROW.fullmatch(row.strip())) and count == len(self._selected or self._edges)
+
+    def _begins_row(self, text: str) -> bool:
+        """By where its first two numbers end, or by their count where the spacing is lost."""
+        sizes = _SIZES.match(text)
+        return bool(sizes and (sizes.end(1), sizes.end(2)) == self._size_edges) or self._is_full(
+            text
+        )
 
     def feed(self, line: Line) -> bool:
         text = line.text
@@ -73,10 +110,18 @@ class IozoneReader(Reader):
             metric = Metric(_test_name(found[2]), float(found[3]) * scale, unit)
             self._cases.setdefault(f"{found[1]} processes", {})[metric.name] = metric
             self.parameters["ranks"] = int(found[1])
+            self._children = metric.name, float(found[3]), int(found[1])
+        elif self._children and (found := _AVERAGE.match(text)):
+            (name, rate, count), self._children = self._children, None
+            if not isclose(rate, count * float(found[1]), rel_tol=0.02, abs_tol=0.01 * count):
+                self.contradiction(f"the total for {name} is not that of its {count} processes")
         elif text.startswith("Children see") or (self._edges and re.match(r"\d+ +\d+ +\d", text)):
+            self._children = None
             self.garbled(line)
         elif _HEADING.match(text):
-            words = list(re.finditer(r"\S+", text))[2:]
+            size, record, *words = re.finditer(r"\S+", text)
+            self._keeps_blanks = b"\t" not in line.raw.partition(b"reclen")[2]
+            self._size_edges = line.indent + size.end(), line.indent + record.end()
             names = [*_COLUMNS, *(word[0] for word in words[len(_COLUMNS) :])]
             self._edges = {n: line.indent + w.end() for n, w in zip(names, words, strict=False)}
         elif text.startswith("iozone test complete"):
@@ -101,6 +146,10 @@ class IozoneReader(Reader):
         elif text.startswith("Command line used:"):
             chosen = sorted({int(test) for test in re.findall(r" -i ?([0-7])\b", text)})
             self._selected = [name for test in chosen for name in _TESTS[test]]
+        elif "measurements are invalid" in text:
+            self.warn(
+                "IOzone calls these figures invalid, since it ran in a mode that checks data."
+            )
         elif "Output is in operations per second" in text:
             self._unit, self._scale = "ops/s", 1.0
         elif "Output is in microseconds per operation" in text:
@@ -129,7 +178,7 @@ class IozoneReader(Reader):
             if len(names) == len(edges):
                 return names
         nearest = [min(self._edges, key=lambda name: abs(self._edges[name] - at)) for at in edges]
-        aligned = all(
+        aligned = self._keeps_blanks and all(
             abs(self._edges[name] - at) <= _ALIGNMENT
             for name, at in zip(nearest, edges, strict=True)
         )

@@ -4,12 +4,14 @@ import re
 
 from kptiprof.analysis.benchmarks.base import Reader, Samples, quote
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.analysis.benchmarks.values import MIB, NUMBER
 
 _SESSION = re.compile(r"SESSION: \S+ (?:FEATURES|TIMEOUT): ")
 _HEADING = re.compile(r"\[LNet (?:Rates|Bandwidth) of ([^\]]{1,100})\]")
 _SAMPLE = re.compile(rf"\[([RW])\] +Avg: +({NUMBER}) *(RPC/s|MiB/s|MB/s)")
+_FORM = RowForm(re.compile(r"\[[RW]\]"), _SAMPLE.search)
 _TROUBLE = re.compile(r"Failed to stat on|Total [1-9]\d* error nodes")
 _SCALES = {"RPC/s": 1.0, "MiB/s": MIB, "MB/s": 1e6}
 
@@ -26,6 +28,9 @@ class LnetSelftestReader(Reader):
     def continues(self, line: Line) -> bool:
         return not self.finished and not _SESSION.match(line.text)
 
+    def row_form(self) -> RowForm:
+        return _FORM
+
     def feed(self, line: Line) -> bool:
         if found := _HEADING.match(line.text):
             self._group = found[1]
@@ -35,7 +40,7 @@ class LnetSelftestReader(Reader):
             samples.add(float(found[2]) * _SCALES[found[3]])
             if found[3] == "MB/s":
                 self.warn("MB/s is taken as 10^6 bytes, as with --mbs. Until 2016 it meant MiB/s.")
-        elif line.text.startswith(("[R", "[W", "[LNet")):
+        elif line.text.startswith(("[R", "[W", "[LNet")) or "/s Max: " in line.text:
             self.garbled(line)
         elif _TROUBLE.match(line.text):
             self.warn(f'lst said: "{quote(line)}".')

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from kptiprof.analysis.benchmarks.base import MAX_IMPLIED_ITERATIONS, Reader, duration
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric, Phase
 from kptiprof.analysis.benchmarks.values import COUNT, NUMBER, find_date, number, total
 
@@ -15,7 +16,17 @@ _BANNER = re.compile(rf"mdtest-(\S{{1,40}}) was launched with ({COUNT}) total \S
 _TABLE = re.compile(rf"SUMMARY(?: (rate|time))?(?: \([^)]{{1,20}}\))? ?: \(of ({COUNT}) iterations")
 _ITEMS = re.compile(rf"({COUNT}) tasks, ({COUNT}) (files?|directories)")
 _NAME = r"(?:Directory|File|Tree) (?:creation|stat|read|rename|removal)"
-_ROW = re.compile(rf"({_NAME}|File create \(stonewall\)) *:?(.*)")
+_ROW = re.compile(rf"({_NAME}|File create \(stonewall\)) *:?", re.IGNORECASE)
+_HEADING = re.compile(r"Operation\b.{0,200}\bMean\b", re.IGNORECASE)
+_COLUMN = re.compile(r"per (?:rank|iteration)|max|min|mean|std ?dev")
+_CELLS = re.compile(r"(?:[\d. :]|NA\b|-?nan\b)*")
+_WHOLE_CELL = re.compile(r"\d+\.\d{3}|NA|-?nan")
+_PLAIN_COLUMNS = ["max", "min", "mean", "std dev"]
+# From 4.0 on, mdtest counts a failed operation as done, and goes on.
+_FAILED_OPERATION = re.compile(
+    r"(?:ior )?WARNING: unable to (create|mknode|open|write|verify|read|stat|rename|remove) "
+    r"(?:file|dir)"
+)
 _ITERATION_ROW = re.compile(rf"V-1: .{{0,60}}?({_NAME}) *: +{NUMBER} sec, +({NUMBER}) ops/sec")
 _STONEWALL = re.compile(rf"(?:V-\d: .{{0,40}})?Continue stonewall hit min: \d+ max: ({COUNT}) ")
 _ERROR = re.compile(
@@ -70,7 +81,9 @@ class MdtestReader(Reader):
         super().__init__()
         self._rounds = [_Round()]
         self._table: str | None = None
+        self._columns = _PLAIN_COLUMNS
         self._command = ""
+        self._form = RowForm(_ROW, self._is_whole, _CELLS)
 
     def continues(self, line: Line) -> bool:
         if self.finished or _STARTED.match(line.text):
@@ -80,12 +93,26 @@ class MdtestReader(Reader):
             return (found[1] or "rate") not in tables
         return self.version is None and not tables
 
+    def row_form(self) -> RowForm | None:
+        return self._form if self._table and not self.finished else None
+
+    def _is_whole(self, row: str) -> bool:
+        name = _ROW.match(row.lstrip())
+        cells = row.lstrip()[name.end() :].split() if name else []
+        return len(cells) == len(self._columns_of(cells)) and all(map(_WHOLE_CELL.fullmatch, cells))
+
+    def _columns_of(self, cells: list[str]) -> list[str]:
+        """The row of the stonewall keeps the plain layout in any table."""
+        return _PLAIN_COLUMNS if len(self._columns) > 4 and cells[:1] == ["NA"] else self._columns
+
     def feed(self, line: Line) -> bool:
         text, latest = line.with_decimals(3), self._rounds[-1]
         if self.finished:
             return False
         if self._table and (found := _ROW.match(text)):
-            self._feed_row(found[1].lower(), found[2].split(), line, self._table)
+            self._feed_row(found[1].lower(), text[found.end() :].split(), line, self._table)
+        elif self._table and _HEADING.match(text):
+            self._columns = _columns(text)
         elif found := _ITERATION_ROW.match(text):
             latest.verbose.setdefault(found[1].lower(), []).append((float(found[2]), line.end))
         elif found := _TABLE.match(text):
@@ -109,6 +136,8 @@ class MdtestReader(Reader):
             self.finished = True
         elif _ERROR.match(text):
             self.fail(line)
+        elif found := _FAILED_OPERATION.match(text):
+            self.warn(f"mdtest was unable to {found[1]} some items, yet its rates count them.")
         else:
             return False
         return True
@@ -118,11 +147,15 @@ class MdtestReader(Reader):
             self.warn("A table's heading is missing or garbled, so its rows were left out.")
             self._table = None
             return
-        # Max, Min, Mean and Std Dev; three more stand before them with per-rank statistics.
-        mean = number(cells[-2]) if len(cells) in (4, 7) else None
-        if mean is None or not all(number(c) is not None or c in ("NA", "-nan") for c in cells):
+        columns = self._columns_of(cells)
+        row = dict(zip(columns, map(number, cells), strict=False))
+        mean, least, most = row.get("mean"), row.get("min"), row.get("max")
+        are_figures = all(number(c) is not None or c in ("NA", "-nan", "nan") for c in cells)
+        if mean is None or len(cells) != len(columns) or not are_figures:
             self.garbled(line)
             mean = float("nan")
+        elif least and most and not 0.999 * least - 0.001 <= mean <= 1.001 * most + 0.001:
+            self.contradiction(f"the mean of {name} is not between its minimum and its maximum")
         self._rounds[-1].tables[table][name] = mean
         self._rounds[-1].ends.setdefault(name, line.end)
 
@@ -239,3 +272,14 @@ class MdtestReader(Reader):
             phases += timed
         work = None if unread else total(phase.operations for phase in phases)
         return self.with_figures(metrics, phases, work)
+
+
+def _columns(heading: str) -> list[str]:
+    """Figures per rank may stand beside those per iteration, which are the job's."""
+    columns, of_rank = [], False
+    for word in _COLUMN.findall(heading.lower()):
+        if word.startswith("per"):
+            of_rank = word == "per rank"
+        else:
+            columns.append(f"{word} per rank" if of_rank else word)
+    return columns

@@ -5,18 +5,31 @@ from dataclasses import replace
 
 from kptiprof.analysis.benchmarks.base import Reader, quote
 from kptiprof.analysis.benchmarks.lines import Line
+from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.analysis.benchmarks.values import COUNT, KIB, MIB, NUMBER, find_date, size_name
 
 _HEADER = re.compile(r".{0,60}?Obdfilter-survey for case=(\w+)")
 _ROW = re.compile(rf"ost +({COUNT}) sz +({COUNT})K rsz +({COUNT})K? obj +({COUNT}) thr +({COUNT})")
 _TEST = re.compile(rf" +([a-z_]{{1,20}}) +({NUMBER}) +(\[[\d., ]{{1,60}}\]|SHORT|ERROR)")
+_REST = re.compile(
+    r" thr +\d+ [a-z]|\d\.\d\d +(?:\[ *[\d.]+,|SHORT)"
+)  # of a row that lost its start
+_FORM = RowForm(
+    _ROW,
+    re.compile(rf" *{_ROW.pattern}(?=.* read )(?:{_TEST.pattern})+").fullmatch,
+    re.compile(
+        r"(?:[\d. ]|\[[\d. ]+,[\d. ]+\]|(?:re)?(?:write|read)(?:_again)?(?= |$)|SHORT|ERROR(?!:))*"
+    ),
+    any_length=True,
+)
 
 
 class ObdfilterReader(Reader):
     tool = "obdfilter-survey"
     # The header starts with a date in any locale; a host's label before it would end in ": ".
     opening = rf"(?:(?:[^:]{{0,30}}+:\d\d:[^:]{{0,30}}?)?Obdfilter-survey for )|{_ROW.pattern}"
+    landmark = _ROW.pattern
 
     def __init__(self) -> None:
         super().__init__()
@@ -26,6 +39,9 @@ class ObdfilterReader(Reader):
         found = _ROW.match(line.text)
         return found is not None and not self.finished and found.group(3, 4, 5) not in self._rows
 
+    def row_form(self) -> RowForm:
+        return _FORM
+
     def feed(self, line: Line) -> bool:
         if found := _ROW.match(line.text):
             self._feed_row(found, line)
@@ -33,7 +49,7 @@ class ObdfilterReader(Reader):
             self.started, self.parameters["case"] = find_date(line.text), found[1]
         elif line.text == "done!":
             self.finished = True
-        elif line.text.startswith(("ost ", "program exited with error")):
+        elif line.text.startswith(("ost ", "program exited with error")) or _REST.search(line.text):
             self.garbled(line)
         else:
             return False

@@ -13,6 +13,7 @@ import msgspec
 from kptiprof.analysis.benchmarks import BenchmarkResult, Metric, read_file, run_results
 from kptiprof.analysis.benchmarks.commands import parse_launch, without_job_numbers
 from kptiprof.analysis.benchmarks.model import Parameters
+from kptiprof.analysis.benchmarks.results import lookalike_of
 from kptiprof.analysis.runs.throughput import WALL_TIME
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.state.fleet import Roles, fleet_of, typical
@@ -109,10 +110,10 @@ def load(files: Sequence[Path], patterns: Sequence[str] = ()) -> Loaded:
     seen: dict[object, Path] = {}
     for path in files:
         try:
-            found = list(_read(path, patterns))
+            found = list(_read(path, patterns)) or [_unrecognised(path)]
         except KptiprofError as error:
             found = [LeftOut(str(path), "unreadable file", error.problem)]
-        for item in found or [LeftOut(str(path), "unrecognised file")]:
+        for item in found:
             if isinstance(item, str):
                 loaded.warnings.append(item)
             elif isinstance(item, LeftOut):
@@ -122,6 +123,12 @@ def load(files: Sequence[Path], patterns: Sequence[str] = ()) -> Loaded:
             else:
                 loaded.observations.append(item)
     return loaded
+
+
+def _unrecognised(path: Path) -> LeftOut:
+    seems = lookalike_of(path)
+    detail = f"It seems to be {seems.what}. {seems.cure}" if seems else ""
+    return LeftOut(str(path), "unrecognised file", detail)
 
 
 def _identity(run: Observation) -> object:

@@ -101,7 +101,7 @@ def test_a_missing_last_newline_loses_nothing_that_is_plainly_whole():
 
 
 def test_a_garbled_mdtest_row_is_named_and_leaves_the_work_unknown():
-    (result,) = read_results(MDTEST.replace("4000.000          0", "40" + NOISE + "00.000  0"))
+    (result,) = read_results(MDTEST.replace("4000.000          0", "40" + NOISE + "  0"))
     assert (result.metric("file stat"), result.work) == (None, None)
     assert "File stat" in result.warnings[0]
 

@@ -158,7 +158,9 @@ def test_fio_total_over_clients_is_not_added_to_them():
     clients = hosts + logs.FIO[logs.FIO.index("seq: (groupid") :] * 2
     result = read_one(clients + overall)
     assert (result.metric("read").value, result.work) == (160 * MIB, (409600, "op"))
-    assert read_one(clients).failure
+    assert read_one(clients).metrics[0] == result.metrics[0]
+    assert read_one(clients[: clients.rindex("Run status")]).failure
+    assert read_one(clients[: clients.index("seq", clients.index("Run status"))]).failure
 
 
 def test_old_imb_counts_binary_megabytes():
