@@ -5,7 +5,7 @@ Finished recordings are kept in FOLDER, and are not made again.
 
   planted  CPU time in an MDS handler, an OSS handler and the LND, and a lock conflict. This needs
            the kernel's headers.
-  clients  the predicted and the measured loss of mdtest, with 1 to 8 ranks
+  clients  the predicted and the measured loss from CPU time in the MDS, with 1 to 12 clients
 """
 
 import os
@@ -25,6 +25,8 @@ PLANTED = {
     "oss": Planted("ofd_preprw", 4000, "oss", "ost_write"),
     "lnd": Planted("ksocknal_lib_send_hdr", 3000, "lnet", None),
 }
+_SLOWER_MDS = Planted("mdd_attr_set", 40_000, "mds", "mds_reint")
+_CLIENTS, _PAUSE_MS = (1, 3, 6, 12), 20
 _LOCK = "an LDLM lock"
 _WAITS_IN = "mdt_reint_create"  # which never sleeps without the conflict
 _FOLDER, _WATCHED = "/mnt/lustre/work", "/run/watched"
@@ -84,20 +86,29 @@ def planted(guest: Guest, folder: Path) -> None:
     print_table(heading, [_planted_row(folder, name) for name in (*PLANTED, "lock")])
 
 
+def _record_clients(guest: Guest, folder: Path) -> None:
+    load, unload = planting.module_scripts(guest, folder, {"mds": _SLOWER_MDS})["mds"]
+    loads = {}
+    for count in _CLIENTS:
+        loads[f"base-{count}"] = paced.Load(count, 150, _PAUSE_MS, on_server=f"{unload} || true")
+        loads[f"slow-{count}"] = paced.Load(count, 150, _PAUSE_MS, on_server=load)
+    paced.record_loads(guest, ["off"], folder, loads)
+
+
 def clients(guest: Guest, folder: Path) -> None:
-    for state in paced.STATES:
-        paced.record_state(guest, state, folder, paced.RANKS)
+    if not (folder / f"slow-{_CLIENTS[-1]}.kprof").exists():
+        _record_clients(guest, folder)
     rows = []
-    for ranks in paced.RANKS:
-        sides = (load_side(folder / f"{state}-{ranks}.kprof") for state in paced.STATES)
-        for phase in (each for each in compare(*sides).phases if each.split and each.capacity):
-            loss, ends = phase.loss, phase.loss.measured_ci_pct
-            busy = max(each.utilisation for each in phase.capacity.nodes if each.on != "client")
-            measured = f"{loss.measured_pct:.1f}% ({ends[0]:.1f} to {ends[1]:.1f})"
-            predicted = "none" if loss.predicted_pct is None else f"{loss.predicted_pct:.1f}%"
-            rows.append([str(ranks), phase.name, f"{busy:.0%}", measured, predicted])
+    for count in _CLIENTS:
+        sides = (load_side(folder / f"{name}-{count}.kprof") for name in ("base", "slow"))
+        phase = compare(*sides).phases[0]
+        loss, ends = phase.loss, phase.loss.measured_ci_pct
+        busy = max(each.utilisation for each in phase.capacity.nodes if each.on != "client")
+        measured = f"{loss.measured_pct:.1f}% ({ends[0]:.1f} to {ends[1]:.1f})"
+        predicted = "none" if loss.predicted_pct is None else f"{loss.predicted_pct:.1f}%"
+        rows.append([str(count), f"{busy:.0%}", measured, predicted])
     print("These figures are an emulator's timings.")
-    print_table(["Ranks", "Phase", "Server busy", "Measured loss", "Predicted"], rows)
+    print_table(["Clients", "Server busy", "Measured loss", "Predicted"], rows)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,19 @@ def build_modules(
         return {name: Path(shutil.copy(Path(scratch) / f"{name}.ko", folder)) for name in flags}
 
 
+def module_scripts(
+    guest: Guest, folder: Path, planted: Mapping[str, Planted]
+) -> dict[str, tuple[str, str]]:
+    """For each, a script that plants it and one that takes it out."""
+    source = Path(__file__).with_name(f"{_MODULE}.c")
+    module, scripts = build_modules(guest.kernel, source, folder, {_MODULE: ""})[_MODULE], {}
+    for name, each in planted.items():
+        address = f"0x$(awk '$3 == \"{each.function}\" {{print $1; exit}}' /proc/kallsyms)"
+        settings = f"target={address} instructions={each.instructions}"
+        scripts[name] = f"insmod {shlex.quote(str(module))} {settings}", f"rmmod {_MODULE}"
+    return scripts
+
+
 def record_planted(
     guest: Guest,
     folder: Path,
@@ -67,15 +80,7 @@ def record_planted(
     first: str = "",
 ) -> None:
     """`arguments` are those of `record`. `others` have a script to run before, and one after."""
-    source = Path(__file__).with_name(f"{_MODULE}.c")
-    module = build_modules(guest.kernel, source, folder, {_MODULE: ""})[_MODULE]
-    steps = {BASE: (first, "")}
-    for name, each in planted.items():
-        address = f"0x$(awk '$3 == \"{each.function}\" {{print $1; exit}}' /proc/kallsyms)"
-        load = (
-            f"insmod {shlex.quote(str(module))} target={address} instructions={each.instructions}"
-        )
-        steps[name] = load, f"rmmod {_MODULE}"
+    steps = {BASE: (first, "")} | module_scripts(guest, folder, planted)
     record_steps(guest, folder, arguments, steps | dict(others))
 
 

@@ -1,11 +1,13 @@
-"""Makes the recordings beside it: python -m examples.lustre.make off|on. See README.md."""
+"""Makes the recordings beside it: python -m examples.lustre.make NAME. See README.md."""
 
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.open_mpi import ONE_RANK
+from benchmarks.servers.paced import Load, record_loads
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
@@ -19,6 +21,14 @@ BENCHMARKS = {
     "ior": f"sh -c '{_IOR} -w -e && {_UNCACHE} && {_IOR} -r'",
     "mdtest": "mdtest -F -n 250 -d /mnt/lustre/mdtest",
 }
+SERVERS = {"servers-off": ["off"], "servers-on": ["retpoline", "retbleed=unret"]}
+
+
+def record_servers(name: str, kernel: Path, setup: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        loads = {name: Load(clients=6, rounds=250, pairs=5)}
+        record_loads(Guest(kernel, setup=setup), SERVERS[name], Path(scratch), loads)
+        shutil.copy(Path(scratch) / f"{name}.kprof", Path(__file__).parent)
 
 
 def record_boot(state: str, kernel: Path, setup: Path) -> None:
@@ -43,10 +53,11 @@ def record_boot(state: str, kernel: Path, setup: Path) -> None:
 
 if __name__ == "__main__":
     supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}", "") for name in ("KERNEL", "SETUP")]
-    if sys.argv[1:] not in (["off"], ["on"]) or not all(supplied):
+    makers = {"off": record_boot, "on": record_boot} | dict.fromkeys(SERVERS, record_servers)
+    if len(sys.argv) != 2 or sys.argv[1] not in makers or not all(supplied):
         sys.exit(
-            "usage: python -m examples.lustre.make off|on\n"
+            f"usage: python -m examples.lustre.make {'|'.join(makers)}\n"
             "It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; "
             "see docs/platforms.md."
         )
-    record_boot(sys.argv[1], *map(Path, supplied))
+    makers[sys.argv[1]](sys.argv[1], *map(Path, supplied))

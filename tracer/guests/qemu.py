@@ -15,7 +15,7 @@ MAX_COMMAND_LINE = 2047
 DEFAULT_CPU = {"kvm": "host", "tcg": "Nehalem", "icount": "Nehalem", "paced": "Nehalem"}
 _ACCELERATION = {
     "icount": ("tcg", "-icount", "shift=0"),
-    "paced": ("tcg", "-icount", "shift=4,align=on"),
+    "paced": ("tcg", "-icount", "shift=5,align=on"),
 }
 _COUNTING: dict[str, Accelerator] = {"icount": "icount", "paced": "paced"}
 BARE_MACHINE = ("-machine", "q35,sata=off,smbus=off", "-nodefaults", "-display", "none")
