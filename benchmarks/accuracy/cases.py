@@ -98,7 +98,7 @@ MITIGATIONS = {
         "pti",
         "entry-exit",
         "^syscall$|do_syscall|syscall_e|entry_",
-        {"null syscalls": ("kptiprof-workload null --ops 600000", FREQUENCY_HZ)},
+        {"null syscalls": ("kptiprof-workload null --ops 4000000", FREQUENCY_HZ)},
     ),
 }
 # On the emulator's own clock, KPTI also empties a TLB, as it does on a CPU without PCID.

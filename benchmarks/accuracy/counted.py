@@ -27,7 +27,7 @@ from kptiprof.tracer.system.bundled import LAUNCHER, bundled
 OFF, ON = "off", "on"
 PAIRS = 3
 # The collector shares the guest's one CPU, and what it spends goes with slices and map sizes.
-_SLICE_MS, _MAP_ENTRIES = 50, 2048
+_SLICE_MS, _MAP_ENTRIES = 20, 1024
 _LIMIT_S = 4 * 3600
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 

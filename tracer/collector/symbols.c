@@ -96,6 +96,7 @@ static int read_if_changed(struct symbols *symbols)
         return 0;
     symbols->modules_when_read = modules.st_nlink;
     symbols->count = symbols->names_size = 0;
+    memset(symbols->recent, 0, sizeof(symbols->recent));
     latest_module = symbols->unknown.module = add_name(symbols, "");
     symbols->unknown.name = add_name(symbols, UNKNOWN);
 
@@ -138,7 +139,7 @@ void symbols_finish_reading(struct symbols *symbols)
     symbols_refresh(symbols); /* reports whatever stopped the reader */
 }
 
-static struct symbol *symbol_at(struct symbols *symbols, uint64_t address)
+static struct symbol *search(struct symbols *symbols, uint64_t address)
 {
     size_t low = 0, high = symbols->count;
 
@@ -153,6 +154,16 @@ static struct symbol *symbol_at(struct symbols *symbols, uint64_t address)
     if (!low || address - symbols->sorted[low - 1].address > LARGEST_FUNCTION_BYTES)
         return &symbols->unknown;
     return &symbols->sorted[low - 1];
+}
+
+/* Most frames are the same few return addresses. */
+static struct symbol *symbol_at(struct symbols *symbols, uint64_t address)
+{
+    struct looked_up *recent = &symbols->recent[address % RECENT_ADDRESSES];
+
+    if (!recent->symbol || recent->address != address)
+        *recent = (struct looked_up){address, search(symbols, address)};
+    return recent->symbol;
 }
 
 const char *symbols_name(struct symbols *symbols, uint64_t address)

@@ -19,7 +19,15 @@ struct program {
     uint32_t id;
 };
 
+#define RECENT_ADDRESSES 4093
+
+struct looked_up {
+    uint64_t address;
+    struct symbol *symbol;
+};
+
 struct symbols {
+    struct looked_up recent[RECENT_ADDRESSES];
     struct symbol *sorted;
     size_t count;
     char *names;
