@@ -28,6 +28,7 @@ from kptiprof.tracer.files.output import check_writable
 from kptiprof.tracer.files.text import read_bounded
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Snapshot
+from kptiprof.tracer.system.privilege import user_names
 
 _MAX_ROWS = 40
 _MAX_FIGURES = 4
@@ -94,7 +95,7 @@ def command(
         return
     if event:
         raise click.UsageError("--event is for profiles, and these files are not.")
-    with import_logs(paths, label, metrics, snapshot) as imported:
+    with import_logs(paths, label, metrics, snapshot, user_names()) as imported:
         write_recording(imported.recording, output, force)
     if as_json:
         print_json(_document(imported, output))

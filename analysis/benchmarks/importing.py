@@ -19,7 +19,6 @@ from kptiprof.analysis.text import counted, listed, printable
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Run, Snapshot
-from kptiprof.tracer.system.privilege import user_names
 from kptiprof.tracer.version import VERSION
 
 MAX_DESCRIBED_RUNS = 1000
@@ -115,7 +114,11 @@ class _Tally:
 
 @contextmanager
 def import_logs(
-    paths: Sequence[Path], label: str, metrics: Sequence[str], state: Snapshot | None
+    paths: Sequence[Path],
+    label: str,
+    metrics: Sequence[str],
+    state: Snapshot | None,
+    users: Sequence[str] = (),
 ) -> Iterator[Import]:
     """The recording's outputs can be read only within the block."""
     patterns, tally = parse_patterns(metrics), _Tally()
@@ -144,7 +147,7 @@ def import_logs(
             created=datetime.now().astimezone().isoformat(timespec="seconds"),
             source="import",
             label=label if label.isprintable() else printable(label),
-            users=[printable(name) for name in user_names()],
+            users=[printable(name) for name in users],
             metric_patterns=list(metrics),
             nodes=[Node(name="imported")] if state else [],
             runs=[each.run for each in stored],
