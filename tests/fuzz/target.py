@@ -49,6 +49,7 @@ def _scratch() -> tempfile.TemporaryDirectory:
 
 def as_file(data: bytes, name: str = "input") -> Path:
     path = Path(_scratch().name, name)
+    path.unlink(missing_ok=True)  # ext4 flushes a file that is written over
     path.write_bytes(data)
     return path
 

@@ -12,6 +12,7 @@ from kptiprof.tracer.recording.nodes import CLIENT, PLAIN_NAME, ROUTER
 
 DEFAULT_TIMEOUT_S = 15
 MOST_NODES = 10_000
+_RANGE = re.compile(r"[\[,] *(\d+) *- *(\d+)(?=[^\[\]]*\])")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ def expand(text: str) -> list[str]:
     """The names in a ClusterShell node set, such as `c[01-64]` or `@oss`."""
     from ClusterShell.NodeSet import NodeSet
 
+    # ClusterShell would fill the memory with the numbers before they could be counted.
+    for first, last in _RANGE.findall(text):
+        if not float(last) - float(first) < MOST_NODES:
+            raise KptiprofError(
+                f"The range {first}-{last} is too long.", f"Name up to {MOST_NODES:,} nodes."
+            )
     try:
         nodes = NodeSet(text)
     except Exception as error:  # those of its parser, ranges and group sources share no base

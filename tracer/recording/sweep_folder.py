@@ -9,9 +9,11 @@ from msgspec import Meta, Struct
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.output import write_text
+from kptiprof.tracer.files.text import read_bounded
 
 SWEEP_FILE = "sweep.json"
 SWEEP_VERSION = 1
+MAX_SWEEP_BYTES = 64 << 20
 # Holds the recordings of failed and interrupted rounds. No state's name can start like this.
 SET_ASIDE = "_set-aside"
 STATE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._+-]{0,63}\Z")
@@ -79,13 +81,13 @@ def round_path(folder: Path, state: State, number: int, workload: str = "") -> P
 
 def read_sweep(folder: Path) -> Sweep:
     path = folder / SWEEP_FILE
+    cure = "Give a folder that `kptiprof sweep` made."
+    data = read_bounded(path, MAX_SWEEP_BYTES, cure)
+    if len(data) > MAX_SWEEP_BYTES:
+        raise KptiprofError(f"{path} is larger than {MAX_SWEEP_BYTES >> 20} MiB.", cure)
     try:
-        sweep = msgspec.json.decode(path.read_bytes(), type=Sweep)
-    except OSError as error:
-        raise KptiprofError(
-            f"Cannot read {path}: {error.strerror}.", "Give a folder that `kptiprof sweep` made."
-        ) from error
-    except (msgspec.MsgspecError, UnicodeError) as error:
+        sweep = msgspec.json.decode(data, type=Sweep)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise KptiprofError(
             f"{path} is damaged ({error}).",
             "`kptiprof diff` still compares any two of the folders beside it.",
