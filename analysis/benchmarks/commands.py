@@ -55,3 +55,10 @@ def parse_launch(command: Sequence[str]) -> Launch:
 def without_job_numbers(words: Sequence[str]) -> list[str]:
     """Nightly jobs write to paths such as /scratch/job4711, and are the same job all the same."""
     return [_JOB_NUMBER.sub("#", word) if "/" in word else word for word in words]
+
+
+def without_numbers(command: str) -> str:
+    """Not those in paths, which may name a file system."""
+    return " ".join(
+        w if "/" in w else re.sub(r"\d+[kKmMgGtT]?\b", "N", w) for w in command.split(" ")
+    )

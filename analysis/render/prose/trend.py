@@ -7,7 +7,8 @@ from kptiprof.analysis.results.trend.dates import DateTrend, Series
 from kptiprof.analysis.results.trend.detect import LEAST_POINTS
 from kptiprof.analysis.results.trend.groups import Group
 from kptiprof.analysis.results.trend.load import FILE_NAME, FILE_TIME, LeftOut, Loaded
-from kptiprof.analysis.results.trend.scale import Rung, ScaleTrend, scaled_with_nodes
+from kptiprof.analysis.results.trend.scale import Rung, ScaleTrend
+from kptiprof.analysis.results.trend.series import scaled_with_nodes
 from kptiprof.analysis.results.trend.sides import Sides
 from kptiprof.analysis.state.changes import StateChange
 from kptiprof.analysis.text import abridged, abridged_pair, counted, first_few, listed

@@ -4,12 +4,12 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kptiprof.analysis.benchmarks import Metric
-from kptiprof.analysis.benchmarks.model import Parameters
-from kptiprof.analysis.results.trend.groups import Group, facts, figures, group_runs
-from kptiprof.analysis.results.trend.load import UNKNOWN_TOOL, Observation
+from kptiprof.analysis.results.trend.groups import Group, figures, group_runs
+from kptiprof.analysis.results.trend.load import Observation
+from kptiprof.analysis.results.trend.series import sort_into_series
 from kptiprof.analysis.results.trend.sides import Sides
 from kptiprof.analysis.state import StateChange, state_changes
 from kptiprof.analysis.stats.change import Change, compare_samples
@@ -60,18 +60,15 @@ class ScaleTrend:
 
 def trend_by_nodes(sides: Sides, wanted: Sequence[str] = ()) -> ScaleTrend:
     """Every run must have a node count."""
-    runs = [*sides.base, *sides.new]
-    splitting = _splitting_facts(runs)
-
-    def describe(run: Observation) -> Parameters:
-        return {
-            key: value
-            for key, value in _per_node_facts(run).items()
-            if not _may_scale(run, key, value) or (run.tool, key) in splitting
-        }
-
-    groups = group_runs(runs, describe)
-    is_base = {id(run) for run in sides.base}
+    of_base = {id(run) for run in sides.base}
+    # A run on one node may start both a series that grows and one that divides a total.
+    copies = [
+        (replace(run), series, id(run) in of_base)
+        for run, series in sort_into_series([*sides.base, *sides.new])
+    ]
+    settings = {id(run): series for run, series, _ in copies}
+    groups = group_runs([run for run, _, _ in copies], lambda run: dict(settings[id(run)]))
+    is_base = {id(run) for run, _, on_base_side in copies if on_base_side}
     ladders, gaps = [], []
     for group in groups:
         for metric, values in figures(group, wanted):
@@ -89,49 +86,6 @@ def trend_by_nodes(sides: Sides, wanted: Sequence[str] = ()) -> ScaleTrend:
             if rungs:
                 ladders.append(Ladder(group, metric, rungs, _growth(rungs), _fit(rungs)))
     return ScaleTrend(sides, _changes(sides), ladders, groups, gaps)
-
-
-def _per_node_facts(run: Observation) -> Parameters:
-    known = facts(run)
-    known.pop("nodes", None)
-    for key in ("ranks", "items"):
-        if isinstance(total := known.get(key), int) and run.nodes:
-            del known[key]
-            share = total / run.nodes
-            known[f"{key}_per_node"] = int(share) if share.is_integer() else round(share, 2)
-    return known
-
-
-def _may_scale(run: Observation, key: str, value: int | float | str) -> bool:
-    """Amounts may follow the node count, as in strong scaling. The kind of work may not."""
-    if key == "command":
-        return run.tool != UNKNOWN_TOOL
-    return not isinstance(value, str) and key != "transfer_bytes"
-
-
-def _splitting_facts(runs: Sequence[Observation]) -> set[tuple[str, str]]:
-    """The (tool, fact) pairs that differ between runs which are otherwise of one node count."""
-    cells = defaultdict(list)
-    for run in runs:
-        known = _per_node_facts(run)
-        fixed = frozenset(item for item in known.items() if not _may_scale(run, *item))
-        cells[run.tool, run.nodes, fixed].append(known)
-    return {(cell[0], key) for cell, members in cells.items() for key in _differing(members)}
-
-
-def _differing(settings: list[Parameters]) -> list[str]:
-    """A log has no command, which is no difference."""
-    return sorted(
-        key
-        for key in set().union(*settings)
-        if len({one.get(key) for one in settings if key in one or key not in ("command", "cpu")})
-        > 1
-    )
-
-
-def scaled_with_nodes(group: Group) -> list[str]:
-    """The settings that differ between a group's node counts."""
-    return _differing([_per_node_facts(run) for run in group.runs])
 
 
 def _rung(nodes: int, metric: Metric, base: _Values, new: _Values) -> Rung | None:

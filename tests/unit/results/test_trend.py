@@ -1,4 +1,5 @@
 import csv
+import itertools
 import os
 from datetime import datetime, timedelta
 
@@ -266,3 +267,78 @@ def test_a_date_is_not_a_node_count(cli, tmp_path):
     (tmp_path / "2026-01-31-nodes8.log").write_text(workload(1001))
     series = cli("trend", tmp_path, "--json").json["series"]
     assert [each["configuration"].get("nodes") for each in series] == [None, 8]
+
+
+def mdtest_log(nodes, items, rate):
+    return (
+        f"mdtest-3.3.0 was launched with {8 * nodes} total task(s) on {nodes} node(s)\n"
+        f"{8 * nodes} tasks, {items} file{'s' * (items > 1)}\nSUMMARY rate: (of 1 iterations)\n"
+        f"File stat : {rate:.3f} {rate:.3f} {rate:.3f} 0.000\n-- finished at\n"
+    )
+
+
+def ior_log(nodes, block_mib, rate):
+    return (
+        f"IOR-3.3.0: MPI Coordinated\nnodes : {nodes}\ntasks : {8 * nodes}\n"
+        f"blocksize : {block_mib} MiB\naccess bw(MiB/s) total(s)\nwrite {rate} 1.0\nFinished : \n"
+    )
+
+
+def losses_by_series(cli, folder, log, amounts):
+    """`amounts` holds each (nodes, amount, loss in percent)."""
+    for side in ("before", "after"):
+        (folder / side).mkdir()
+        for nodes, amount, loss in amounts:
+            rate = 1000 - 10 * loss * (side == "after")
+            (folder / side / f"{nodes}-{amount}.log").write_text(log(nodes, amount, rate))
+    found = cli("trend", "--by", "nodes", folder / "before", folder / "after", "--json").json
+    return sorted([round(r["loss_pct"], 1) for r in each["points"]] for each in found["series"])
+
+
+@pytest.mark.parametrize(
+    ("log", "amounts", "losses"),
+    [
+        (  # a fixed total, beside one shared file
+            mdtest_log,
+            [(1, 65536, 10), (2, 65536, 19), (4, 65536, 34.4), (1, 1, 5), (2, 1, 6), (4, 1, 7)],
+            [[5, 6, 7], [10, 19, 34.4]],
+        ),
+        (  # a total that does not divide evenly, and a fixed share, from one first run
+            mdtest_log,
+            [(1, 80000, 1), (2, 80000, 2), (3, 79992, 3), (2, 160000, 8), (3, 240000, 9)],
+            [[1, 2, 3], [1, 8, 9]],
+        ),
+        (
+            ior_log,
+            [(1, 64, 1), (2, 32, 2), (4, 16, 3), (1, 4, 7), (2, 4, 8), (4, 4, 9)],
+            [[1, 2, 3], [7, 8, 9]],
+        ),
+        (  # each size at each count, where equal totals are only chance
+            ior_log,
+            [(nodes, size, size) for nodes in (1, 2, 4) for size in (1, 2, 4)],
+            [[1, 1, 1], [2, 2, 2], [4, 4, 4]],
+        ),
+    ],
+)
+def test_a_fixed_total_divided_among_more_nodes_is_one_series(cli, tmp_path, log, amounts, losses):
+    assert losses_by_series(cli, tmp_path, log, amounts) == losses
+
+
+def test_recorded_commands_that_divide_a_total_are_one_series(cli, tmp_path):
+    for nodes, items, label in itertools.product((1, 2, 4), (800, 64000), ("before", "after")):
+        command = ("srun", f"-N{nodes}", "mdtest", "-n", str(items // nodes // 8))
+        started = f"2026-01-0{nodes}T0{len(label)}:00:00+00:00"
+        manifest = Manifest(
+            written_by="test",
+            source="record",
+            created=started,
+            label=label,
+            command=list(command),
+            runs=[Run(started=started, wall_s=1.0, exit_code=0)],
+        )
+        output = mdtest_log(nodes, items, 100 * len(label)).encode()
+        write_recording(
+            Recording(manifest, [output], [[]]), tmp_path / f"{label}{nodes}-{items}.kprof"
+        )
+    found = cli("trend", "--by", "nodes", tmp_path, "--json").json
+    assert [len(each["points"]) for each in found["series"]] == [3, 3]
