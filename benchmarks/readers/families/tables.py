@@ -19,4 +19,11 @@ CASES = [
         usual=50_000,
         limit=MAX_TABLE_BYTES,
     ),
+    Case(
+        "markdown",
+        text_of(lambda n: f"| **test {n}** | 100 s | 90 s |\n", "| | before | after |\n|-|-|-|\n"),
+        read,
+        usual=50_000,
+        limit=MAX_TABLE_BYTES,
+    ),
 ]
