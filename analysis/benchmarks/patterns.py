@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from kptiprof.analysis.benchmarks.base import Samples, quote
-from kptiprof.analysis.benchmarks.direction import infer_higher_is_better, names_a_cost, seconds_in
+from kptiprof.analysis.benchmarks.direction import (
+    infer_higher_is_better,
+    may_be_a_cost,
+    names_a_cost,
+    seconds_in,
+)
 from kptiprof.analysis.benchmarks.lines import Line
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.tracer.errors import KptiprofError
@@ -39,6 +44,7 @@ class MetricPattern:
     higher_is_better: bool = True
     is_work: bool = False
     pick: str | None = None
+    direction_is_guessed: bool = False
 
 
 def parse_pattern(text: str) -> MetricPattern:
@@ -68,16 +74,19 @@ def parse_pattern(text: str) -> MetricPattern:
     meant = units and get_close_matches(units[0].lower(), _DIRECTIONS, cutoff=0.74)
     if meant:
         raise refusal(f"{units[0]} is not an option, but {meant[0]} is")
-    unit, scale = _base_unit(units[0] if units else "")
+    unit, scale = base_unit(units[0] if units else "")
     if "work" in options and (unit == "s" or unit.endswith("/s")):
         raise refusal("work is a count of operations or bytes, not a time or a rate")
     higher = directions == ["higher"] if directions else infer_higher_is_better(unit, name)
+    is_guessed = higher is None and may_be_a_cost(name) and "work" not in options
     if higher is None:
         higher = not names_a_cost(name)
-    return MetricPattern(name, regex, unit, scale, higher, "work" in options, *picks)
+    return MetricPattern(
+        name, regex, unit, scale, higher, "work" in options, next(iter(picks), None), is_guessed
+    )
 
 
-def _base_unit(unit: str) -> tuple[str, float]:
+def base_unit(unit: str) -> tuple[str, float]:
     """And the given unit's size in it."""
     if seconds := seconds_in(unit):
         return "s", seconds
@@ -145,6 +154,15 @@ class Matches:
     def ambiguous(self) -> bool:
         return self._samples.count > 1 and not self.pattern.pick
 
+    def doubt(self) -> str | None:
+        if not (self.pattern.direction_is_guessed and self._samples.count):
+            return None
+        guess = "higher" if self.pattern.higher_is_better else "lower"
+        return (
+            f"--metric {self.pattern.name} does not say which direction is better, and {guess} "
+            "is only a guess. Add :higher or :lower."
+        )
+
     def warning(self) -> str | None:
         name, count = self.pattern.name, self._samples.count
         if self.problem or not count:
@@ -160,7 +178,7 @@ def with_matches(result: BenchmarkResult | None, found: list[Matches]) -> Benchm
     if not found or (result and result.failure):
         return result
     figures = [(matches, metric) for matches in found if (metric := matches.metric())]
-    warnings = tuple(filter(None, (matches.warning() for matches in found)))
+    warnings = tuple(filter(None, (each for by in found for each in (by.warning(), by.doubt()))))
     if not result and not figures:
         problem = next((matches.warning() for matches in found if matches.problem), None)
         return BenchmarkResult(CUSTOM_TOOL, failure=problem) if problem else None

@@ -25,8 +25,13 @@ class ComparedRow:
     def verdict(self) -> str:
         if not self.change.significant:
             return "cannot tell" if self.change.significant is None else "within noise"
-        if self.row.higher_is_better is None:
-            return "different"
+        return self.leaning or "different"
+
+    @property
+    def leaning(self) -> str | None:
+        """Which way the means moved, whether or not that is more than noise."""
+        if self.row.higher_is_better is None or self.change.new == self.change.base:
+            return None
         rose = self.change.new > self.change.base
         return "better" if rose == self.row.higher_is_better else "worse"
 

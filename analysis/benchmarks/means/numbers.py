@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import NamedTuple
 
 _MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~"))}
@@ -21,6 +22,25 @@ def _pattern(mark: str, groupers: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ", '_"), ",": _pattern(",", ". '_")}
+_AMOUNT = r"[-+]?[.,]?\d(?:[\d.,'_]| (?=\d{3}))*+(?:[eE][-+]?\d+)?"
+_UNIT = r"[^\W\d][\w/]{0,15}|%"
+# Such as `12.5 ms ± 0.3 ms (+4%)`. A change in brackets is worked out again.
+_MEAN = re.compile(
+    rf"({_AMOUNT}) ?({_UNIT})?(?: ?\(?(?:\u00b1|\+/?-) ?({_AMOUNT}) ?({_UNIT})?\)?)?"
+    r"(?: ?\([-+]?[\d.,]+ ?%\))?"
+)
+
+
+class Mean(NamedTuple):
+    number: str
+    unit: str = ""
+    spread: str = ""
+    spread_unit: str = ""
+
+
+def split_mean(cell: str) -> Mean:
+    found = _MEAN.fullmatch(_tidy(cell))
+    return Mean(*found.groups("")) if found else Mean(cell)
 
 
 def is_missing(cell: str) -> bool:
@@ -46,10 +66,8 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def _tidy(cell: str) -> str:
     """Without the wrappers that keep a number as text: `'12` and `="12"`."""
-    text = "".join(
-        character
-        for character in cell.translate(_TO_ASCII)
-        if unicodedata.category(character) != "Cf"
-    )
+    text = cell
+    if not text.isascii():
+        text = "".join(c for c in text.translate(_TO_ASCII) if unicodedata.category(c) != "Cf")
     text = " ".join(text.split())
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text.removeprefix("'")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
-from kptiprof.analysis.benchmarks.means.read import FIGURE_COLUMNS
+from kptiprof.analysis.benchmarks.means.headings import FIGURE_COLUMNS
 from kptiprof.analysis.cluster.summary import RPC_FIGURES
 from kptiprof.analysis.render.documents.declared import as_builtins
 from kptiprof.analysis.render.documents.diff import (
@@ -215,7 +215,7 @@ def means_tables(comparison: MeansComparison) -> list[ExportTable]:
         given = (
             f
             for side in (each.row.base, each.row.new)
-            for f in (side.mean, side.deviation, side.count)
+            for f in (side.mean, side.deviation, side.count if each.row.has_counts else None)
         )
         better = {True: "higher", False: "lower", None: None}[each.row.higher_is_better]
         rows.append(

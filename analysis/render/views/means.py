@@ -17,9 +17,15 @@ def means_view(name: str, comparison: MeansComparison) -> View:
     rows, notes = comparison.rows, means_notes(comparison)
     tally = ", ".join(f"{count} {word}" for word, count in Counter(map(_word, rows)).most_common())
     whole = "average of the two means" if comparison.of_average else "mean before"
+    is_tested = any(row.change.significant is not None for row in rows)
+    method = (
+        "Verdicts are Welch's test at 5%."
+        if is_tested
+        else "Whether any is more than noise is unknown."
+    )
     lead = [
         Paragraph(f"{counted(len(rows), 'figure')}: {tally}.", "bold"),
-        Paragraph(f"Changes are relative to the {whole}. Verdicts are Welch's test at 5%."),
+        Paragraph(f"Changes are relative to the {whole}. {method}"),
     ]
     body = [block for shared, own in _sections(rows) for block in _section(shared, own)]
     body.append(picture(lambda: charts.ledger.means_bars(rows)))
@@ -29,7 +35,9 @@ def means_view(name: str, comparison: MeansComparison) -> View:
 
 
 def _word(row: ComparedRow) -> str:
-    return "untested" if row.change.significant is None else row.verdict
+    if row.change.significant is not None:
+        return row.verdict
+    return f"{row.leaning} but untested" if row.leaning else "untested"
 
 
 def _sections(rows: list[ComparedRow]) -> list[tuple[dict[str, str], list[ComparedRow]]]:
@@ -56,7 +64,7 @@ def _shared_labels(rows: list[ComparedRow]) -> dict[str, str]:
 
 def _section(shared: dict[str, str], rows: list[ComparedRow]) -> Blocks:
     units = {row.row.unit for row in rows}
-    common_unit = units.pop() if len(units) == 1 else ""
+    common_unit = units.pop() if len(units) == 1 and shared else ""
     title = _with_unit(row_name(shared), common_unit)
     if title:
         yield Heading(title)

@@ -92,3 +92,19 @@ def test_plain_numbers_are_not():
 def test_bad_patterns(text, cause):
     with pytest.raises(KptiprofError, match=cause):
         parse_pattern(text)
+
+
+@pytest.mark.parametrize(
+    ("head", "higher", "is_guess"),
+    [
+        ("overhead:lps", True, False),
+        ("overhead", False, True),
+        ("errors", True, True),
+        ("errors:lower", False, False),
+        ("rate", True, False),
+    ],
+)
+def test_a_guessed_direction_is_said_to_be_one(head, higher, is_guess):
+    (result,) = read_results("got 5\n", [rf"{head}=got (\d+)"])
+    assert result.metrics[0].higher_is_better is higher
+    assert ["only a guess" in warning for warning in result.warnings] == [True] * is_guess

@@ -1,5 +1,7 @@
 import contextlib
 import csv
+import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -97,6 +99,12 @@ def test_a_spreadsheets_forms_read_the_same(save, content):
         (HEADER.replace("unit", "base_mean"), "two columns"),
         (HEADER.replace(",after_sd", ""), "no column for after_sd"),
         (HEADER, "no figures"),
+        ("name,4.14,4.15\na,1,2", "no column for before_mean and after_mean"),
+        ("name,before,after\na,12 s,13 MB/s", "one unit for the whole row"),
+        ("name  nodes  before  after  n\na  12  13  5", "4 cells and the header 5"),
+        ("a,before (s),after (s)\nb,1,2\na,before (MB/s),after (MB/s)\nb,1,2", "second header"),
+        ("Max Write: 12.00 MiB/sec\n", "a benchmark's log. .*kptiprof import"),
+        ('[{"before": 1, "after": 2}]', "seems to be JSON"),
         ("", "no column"),
         (b"PK\x03\x04", "Save the table as CSV"),
     ],
@@ -135,6 +143,20 @@ def test_other_columns_name_rows_that_would_look_alike(save):
         ("", "open_latency", False),
         ("faults/s", "", None),
         ("%", "cpu", None),
+        ("lps", "System Call Overhead", True),
+        ("KBps", "copy time", True),
+        ("Requests Per Second", "latency test", True),
+        ("ops/s", "page fault", True),
+        ("index", "System Call Overhead", True),
+        ("cycles/op", "throughput test", False),
+        ("ms (avg)", "bandwidth test", False),
+        ("%", "overhead", False),
+        ("", "System Call Overhead", None),
+        ("widgets", "latency", None),
+        ("", "System Call Overhead (lps)", True),
+        ("", "write (min)", None),
+        ("", "overhead_tps", True),
+        ("MB", "footprint, lower is better", False),
     ],
 )
 def test_direction(unit, name, expected):
@@ -176,3 +198,71 @@ def test_the_export_reads_back(save, tmp_path):
 def test_names_stay_text_in_the_terminal(save, capsys):
     diff_summary(save(HEADER + "[red]\x1b[2J,s,100,1,5,150,1,5"))
     assert "[red]\\x1b[2J" in capsys.readouterr().out
+
+
+def test_a_rate_that_is_called_overhead_fails_the_gate(cli, save):
+    path = save(HEADER + "System Call Overhead,lps,2100000,9000,5,640000,4000,5\n")
+    (row,) = cli("diff", "--summary", path, "--json").json["throughput"]
+    assert (round(row["change_pct"], 1), row["verdict"]) == (-69.5, "worse")
+    assert cli("diff", "--summary", path, "--fail-above", 5).status == 1
+
+
+def test_means_without_a_spread(cli, save, tmp_path):
+    path = save("name,unit,before_mean,after_mean\nbuild system time,s,40.0,64.0\n")
+    (row,) = cli("diff", "--summary", path, "--json").json["throughput"]
+    assert (row["change_pct"], row["significant"], row["base_runs"]) == (60, None, None)
+    outcome = cli("diff", "--summary", path, "--fail-above", 5, "--csv", tmp_path / "out.csv")
+    assert (outcome.status, "worse but untested" in outcome.out) == (1, True)
+    assert read_summary(tmp_path / "out.csv") == read_summary(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Test,Before (ms),After (ms),Change,Runs\nopen,1500 \u00b1 30,2000 \u00b1 40,+33%,5",
+        "test;KPTI off;KPTI on;n\nopen;1500 ms +/- 2%;2,0 s +/- 0,04 s (+33%);5",
+        "name,Time before [ms],sd before,after patch [s],sd after,n\nopen,1500,30,2,0.04,5",
+        "||test||unpatched||patched||n||\n|open|1500ms \u00b130|*2000ms \u00b140*|5|",
+        "test \u2502 old \u2502 new \u2502 n\n\u2500\u2500\u253c\u2500\n"
+        "open \u2502 1500 ms \u00b1 30 \u2502 2000 \u00b1 40 \u2502 5",
+    ],
+)
+def test_units_and_spreads_in_headings_and_cells(save, content):
+    (row,) = read_summary(save(content)).rows
+    assert (row.unit, row.higher_is_better, row.base.count) == ("ms", False, 5)
+    figures = [row.base.mean, row.base.deviation, row.new.mean, row.new.deviation]
+    assert figures == pytest.approx([1500, 30, 2000, 40])
+
+
+def test_what_a_title_says_of_direction_yields_only_to_a_unit(save):
+    text = "Lower is better\nname,unit,before,after\nthroughput,,1,2\nb,MB/s,1,2\n"
+    assert [row.higher_is_better for row in read_summary(save(text)).rows] == [False, True]
+
+
+LAYOUTS = [
+    lambda rows: [",".join(row) for row in rows],
+    lambda rows: [" ; ".join(row) for row in rows],
+    lambda rows: ["\t".join(row) for row in rows],
+    lambda rows: ["".join(f"{cell:24}" for cell in row) for row in rows],
+    lambda rows: [" | ".join(row) for row in (rows[0], ["---"] * 8, *rows[1:])],
+    lambda rows: [f"| {' | '.join(row)} |" for row in (rows[0], [":-:"] * 8, *rows[1:])],
+    lambda rows: [f"|**{'**|**'.join(row)}**|" for row in rows],
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_layout_spelling_and_order_of_columns(save, seed):
+    chance = random.Random(seed)
+    header, cells = (line.split(",") for line in CLEAN.splitlines())
+    sides = chance.choice([("before", "after"), ("old", "new"), ("pti off", "pti on")])
+    form = chance.choice(["{}_{}", "{} {}", "{1} ({0})", "{}-{}"])
+    for at in range(2, 8):
+        header[at] = form.format(sides[at > 4], header[at].partition("_")[2])
+    case, order = chance.choice([str.upper, str.title, str]), chance.sample(range(8), 8)
+    lines = chance.choice(LAYOUTS)(
+        [[case(header[at]) for at in order], [cells[at] for at in order]]
+    )
+    title = chance.choice([[], ["## Before and after the patch", ""]])
+    (row,) = read_summary(save(chance.choice(["\n", "\r\n", "\n\n"]).join(title + lines))).rows
+    (clean,) = read_summary(save(CLEAN)).rows
+    assert replace(row, line=clean.line) == clean
