@@ -62,6 +62,9 @@ class Model:
     delay_ns: float
     factor: float
 
+    def utilisation(self, on: str, demand_ns: float, unit_ns: float) -> float:
+        return demand_ns * self.factor / self.cpus[on] / unit_ns
+
     def unit_ns(self, demands: Mapping[str, float], clients: float | None = None) -> float:
         """More clients bring more CPUs of their own."""
         more = (clients or self.clients) / self.clients
@@ -154,7 +157,7 @@ def find_capacity(ledger: Ledger, tiers: TierLedger) -> Capacity | None:
             **vars(changes[on]),
             on=on,
             cpus=cpus[on],
-            utilisation=ns * model.factor / cpus[on] / ledger.base,
+            utilisation=model.utilisation(on, ns, ledger.base),
         )
         for on, ns in base.items()
     ]

@@ -141,11 +141,11 @@ def findings_in(location: Location, sign: int, more: Iterable[Finding] = ()) -> 
     ledger, places = location.ledger, location.established
     found = [each for each in causes(ledger, sign) if not each.is_echo or each.bucket in places[:1]]
     found += more
-    more_calls = {place.name for place in location.places if place.more_syscalls_pct}
+    more_calls = {(each.name,) for each in ledger.counts if each.toward(sign) > 0}
     for bucket in (ledger.bucket(name) for name in places if name in frames.MITIGATED):
         own = [each for each in found if each.bucket == bucket.name]
-        if own and bucket.name in more_calls:  # the other calls would only add their noise
-            continue
+        if bucket.name == frames.ENTRY_EXIT and own and own[0].frames[1:2] in more_calls:
+            continue  # the other syscalls would only add their noise
         # Where samples slid from path to path, a bucket's own change proves nothing.
         is_sound = own or not ledger.only_moved
         if bucket.significant and is_sound and ledger.matrix and not location.is_relative:

@@ -264,22 +264,12 @@ def _with_cause(
     verdict: Verdict, base: Side, new: Side, is_unsure: bool, may_be_drift: bool = False
 ) -> Verdict:
     location = verdict.location
-    behind = _behind_waits(verdict)
-    shares: Counter[str] = Counter()
-    for place, share in location.shares.items() if location else ():
-        shares.update({behind.get(place, place): share})
-    places = [behind.get(place, place) for place in location.established] if location else []
-    if servers := verdict.in_servers:
-        del shares[frames.WAIT], shares[frames.RUN_QUEUE]
-        on_clients = sum(shares.values()) * bool(places)
-        shares = shares if on_clients > servers.share else Counter()
-        shares.update({place: ns / servers.whole_ns for place, ns in servers.places.items()})
-        places = [place for place, share in shares.most_common(2) if share >= _LEAST_IN_SERVERS / 2]
+    places, shares, in_servers = _places_with_servers(verdict)
     seen = Evidence(
         new_is_slower=verdict.sign > 0,
         places=places,
         shares=shares,
-        in_servers=bool(servers and servers.share >= on_clients),
+        in_servers=in_servers,
         other_work=location.ledger.other_work if location else None,
         spills_over=bool(
             location and location.established and _spills_over(location, verdict.sign)
@@ -292,6 +282,23 @@ def _with_cause(
         may_be_drift=may_be_drift,
     )
     return replace(verdict, cause=attribute(base, new, verdict.changes, seen))
+
+
+def _places_with_servers(verdict: Verdict) -> tuple[list[str], Counter[str], bool]:
+    """The leading places, the shares of all, and whether the servers hold more than the clients."""
+    location, behind = verdict.location, _behind_waits(verdict)
+    shares: Counter[str] = Counter()
+    for place, share in location.shares.items() if location else ():
+        shares.update({behind.get(place, place): share})
+    places = [behind.get(place, place) for place in location.established] if location else []
+    if not (servers := verdict.in_servers):
+        return places, shares, False
+    del shares[frames.WAIT], shares[frames.RUN_QUEUE]
+    in_servers = servers.share >= sum(shares.values()) * bool(places)
+    shares = Counter() if in_servers else shares
+    shares.update({place: ns / servers.whole_ns for place, ns in servers.places.items()})
+    places = [place for place, share in shares.most_common(2) if share >= _LEAST_IN_SERVERS / 2]
+    return places, shares, in_servers
 
 
 def _behind_waits(verdict: Verdict) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 That guest runs an instruction every 32 ns of real time, whatever this machine is doing. It is so
 much slower than the client that a cost of a few percent there shows in the client's throughput.
+It must never wait for a CPU of this machine, so run it on a quiet one, or under `chrt -r 1`.
 """
 
 import shlex

@@ -26,7 +26,7 @@ SERVERS = {"servers-off": ["off"], "servers-on": ["retpoline", "retbleed=unret"]
 
 def record_servers(name: str, kernel: Path, setup: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        loads = {name: Load(clients=6, rounds=250, pairs=5)}
+        loads = {name: Load(clients=6, rounds=200, pairs=4)}
         record_loads(Guest(kernel, setup=setup), SERVERS[name], Path(scratch), loads)
         shutil.copy(Path(scratch) / f"{name}.kprof", Path(__file__).parent)
 

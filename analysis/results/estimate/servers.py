@@ -82,9 +82,8 @@ def _loss_pct(
     if not (demands and (clients := fmean(each.workload.concurrency for each in tiers))):
         return None
     model = fit_model(demands, cpus, max(clients, 1.0), unit_ns)
-    if run_obstacle(
-        tiers[0], model, max(ns * model.factor / cpus[on] for on, ns in demands.items()) / unit_ns
-    ):
+    busiest = max(model.utilisation(on, ns, unit_ns) for on, ns in demands.items())
+    if run_obstacle(tiers[0], model, busiest):
         return None
     ends = (
         {on: ns - getattr(saved[on], end) for on, ns in demands.items()} for end in ("low", "high")

@@ -87,19 +87,36 @@ def test_a_bucket_that_grew_far_more_than_the_cpu_time_is_not_the_place():
     assert result.verdict.place is None
 
 
-def planted_in_fio(cause):
-    return compare(*(load_side(DATA / f"counted-fio-{name}.kprof") for name in ("base", cause)))
+def planted_in(workload, cause):
+    paths = (DATA / f"counted-{workload}-{name}.kprof" for name in ("base", cause))
+    return compare(*map(load_side, paths))
+
+
+def test_ranks_that_queue_behind_a_small_cause_are_its_echo():
+    first = planted_in("ranks", "syscalls").verdict.findings[0]
+    assert (first.bucket, first.frames[-1]) == ("entry-exit", "getppid")
+
+
+def test_added_syscalls_do_not_take_on_the_noise_of_all_the_others():
+    findings = planted_in("loop", "yield").verdict.findings
+    assert [each.frames[1] for each in findings] == ["sched_yield"] * 3
+    assert findings[0].bucket == "context-switch"
+
+
+def test_a_regular_loops_uneven_samples_of_the_probes_do_not_open_the_ledger():
+    ledger = planted_in("loop", "path").verdict.location.ledger
+    assert abs(ledger.unexplained.extra) < 0.05 * ledger.extra
 
 
 def test_a_rival_for_the_cpu_is_charged_without_the_time_that_tracing_added():
-    result = planted_in_fio("compete")
+    result = planted_in("fio", "compete")
     ledger = result.verdict.location.ledger
     assert (result.verdict.findings[0].bucket, ledger.name) == ("run-queue", "io")
     assert ledger.bucket("run-queue").extra == pytest.approx(ledger.extra, rel=0.1)
 
 
 def test_a_noisy_wait_is_followed_to_a_thread_that_a_fio_job_started():
-    verdict = planted_in_fio("lock").verdict
+    verdict = planted_in("fio", "lock").verdict
     first = verdict.findings[0]
     assert (first.frames[0], first.frames[-1]) == ("lock-holder", "do_nanosleep")
     assert verdict.location.ledger.name == "io"
