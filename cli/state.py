@@ -29,7 +29,7 @@ _ZIP_MAGIC = b"PK\x03\x04"
     "--from",
     "source",
     metavar="FILE",
-    help="Read lscpu's text or JSON, a sysfs listing or a recording. - is standard input.",
+    help="Read a recording, or the output of lscpu, inxi and the like. - is standard input.",
 )
 @click.option(
     "--node", metavar="NAME", help="Which node of a recording. [default: a typical client]"

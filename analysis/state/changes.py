@@ -1,5 +1,6 @@
 """What differs between two states, and which of it concerns mitigations."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +9,7 @@ from kptiprof.analysis.state.cmdline import split_parameters
 from kptiprof.analysis.state.host import FileSystem, HostState, interpret
 from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.state.names import brief, roles_title
-from kptiprof.analysis.state.status import IDLE, Status
+from kptiprof.analysis.state.status import IDLE, Status, mechanism_of
 from kptiprof.analysis.state.switches import MECHANISM_OF, SWITCHES
 from kptiprof.analysis.state.wording import KNOWN_FILES, read_file
 from kptiprof.tracer.recording.manifest import HostSnapshots
@@ -32,6 +33,7 @@ _UNRELATED = {
 # Mount options that name an instance, not a behaviour.
 _INSTANCE_OPTIONS = ("lowerdir", "upperdir=", "workdir=", "clientaddr=", "mountport=", "fd=")
 _UNRECOGNISED = ("unrecognised",)
+_MODEL_NOISE = re.compile(r"(?i)\((?:R|TM)\)|\b(?:CPU|Processor|\d+-Core)\b|@ [\d.]+ ?GHz")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def state_changes(base: HostState, new: HostState) -> list[StateChange]:
     changes += _cpu_changes(base, new)
     if not changes:
         changes += _settings_without_effect(base, new)
+    changes += list(_changes_without_a_name(base, new, changes))
     changes += _unrelated_changes(base, new)
     order = ("mitigation", "microcode", "unrelated")
     return sorted(changes, key=lambda change: order.index(change.kind))
@@ -105,9 +108,42 @@ def _unrecognised_changes(base: HostState, new: HostState) -> Iterator[StateChan
             yield StateChange(file, shown[0], shown[1], "mitigation", involved)
 
 
+def _changes_without_a_name(
+    base: HostState, new: HostState, others: list[StateChange]
+) -> Iterator[StateChange]:
+    """Files that say something else now, although no mechanism's status shows it."""
+    named = {change.name for change in others}
+    # They are suspects only for want of any other: `mitigations=off` changes several at once.
+    suspect = () if changed_mechanisms(others) else _UNRECOGNISED
+    for file in sorted(base.vulnerabilities.keys() & new.vulnerabilities.keys() - named):
+        texts = base.vulnerabilities[file], new.vulnerabilities[file]
+        if texts[0] == texts[1]:
+            continue
+        was, now = (read_file(file, text) for text in texts)
+        moved = MECHANISMS.keys() & map(mechanism_of, was.tags ^ now.tags)
+        if any(MECHANISMS[key].name in named for key in moved):
+            continue
+        # Later kernels add fields, so only one that takes another's place is a change.
+        gone, come = (
+            {
+                field[:3] if file == "spectre_v2" else ""  # there, each has a subject of its own
+                for field in one.costless - other.costless
+                if "inversion" not in field and not ("smt" in field and "SMT" in named)
+            }
+            for one, other in ((was, now), (now, was))
+        )
+        if was.verdict != now.verdict or was.tags != now.tags or gone & come:
+            yield StateChange(file, *texts, "mitigation", suspect if was.tags == now.tags else ())
+
+
+def _cpu_model(state: HostState) -> str | None:
+    """Without the words that inxi leaves out."""
+    return state.cpu_model and " ".join(_MODEL_NOISE.sub("", state.cpu_model).split())
+
+
 def _cpu_changes(base: HostState, new: HostState) -> Iterator[StateChange]:
     """On one CPU model these are set to mitigate. Between models they come with the hardware."""
-    same_cpu = not _differ(base.cpu_model, new.cpu_model)
+    same_cpu = not _differ(_cpu_model(base), _cpu_model(new))
     facts: tuple[tuple[str, Kind, object, object], ...] = (
         ("microcode", "microcode", base.microcode, new.microcode),
         ("smt", "mitigation", base.smt, new.smt),
@@ -140,6 +176,8 @@ def _settings_without_effect(base: HostState, new: HostState) -> Iterator[StateC
 
 def _unrelated_changes(base: HostState, new: HostState) -> Iterator[StateChange]:
     facts = {name: (getattr(base, key), getattr(new, key)) for key, name in _UNRELATED.items()}
+    if _cpu_model(base) == _cpu_model(new):
+        del facts["CPU"]
     if base.kernel == new.kernel:
         facts["kernel build"] = (base.kernel_build, new.kernel_build)
     if not _differ(base.smt, new.smt):

@@ -12,7 +12,7 @@ from kptiprof.analysis.state.status import (
     host_statuses,
     task_statuses,
 )
-from kptiprof.analysis.state.switches import spectre_v2_by_switches, switch
+from kptiprof.analysis.state.switches import spectre_v2_by_switches, statuses_by_switches, switch
 from kptiprof.analysis.state.wording import Reading, read_file
 from kptiprof.tracer.recording.manifest import Snapshot
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 CPU = "/sys/devices/system/cpu/"
 VULNERABILITIES = CPU + "vulnerabilities/"
+# In a snapshot whose files were named by their words and order.
+BY_WORDING = "named-by-wording"
 _NOT_IN_OTHER = frozenset({"pti", "v1-barriers", "fields-hidden", "mechanism-hidden"})
 
 
@@ -111,6 +113,7 @@ def interpret(snapshot: Snapshot, task_status: Mapping[str, str] | None = None) 
         statuses[spectre_v2] = Status.ON
     if not files and "spectre_v2" not in readings:
         statuses |= dict.fromkeys(_before_the_files(arch), Status.UNKNOWN)
+    statuses |= statuses_by_switches(snapshot, statuses, "spectre_v2" in files)
     other = tags - _NOT_IN_OTHER - {spectre_v2}
     clock = text("/sys/devices/system/clocksource/clocksource0/current_clocksource")
     return HostState(

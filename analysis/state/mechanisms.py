@@ -78,10 +78,6 @@ MECHANISMS = {
 }
 
 
-# These describe only what happens while the host runs a guest.
-HYPERVISOR_FILES = frozenset({"itlb_multihit", "vmscape"})
-
-
 _NO_COST = ""
 
 
@@ -124,6 +120,7 @@ PHRASES: dict[str, dict[str, str]] = {
         "Enhanced IBRS + Retpolines|Enhanced / Automatic IBRS + Retpolines": "eibrs retpoline",
         "eIBRS with unprivileged eBPF": "eibrs fields-hidden",
         "eIBRS+LFENCE with unprivileged eBPF and SMT": "eibrs lfence fields-hidden",
+        "details not shown": "fields-hidden",  # ours, for a tool that gives only its conclusion
         "Unprivileged eBPF enabled": "mechanism-hidden",
         "IBPB|IBPB (Intel v4)": "ibpb",
         "IBPB: conditional": "ibpb-cond",
@@ -203,6 +200,11 @@ PHRASES: dict[str, dict[str, str]] = {
     },
     "old_microcode": {"running under hypervisor": _NO_COST},
     "ghostwrite": {},
+    # These cost something only while the host runs a guest.
+    "itlb_multihit": {
+        "Split huge pages|VMX disabled|VMX unsupported|Processor vulnerable|Vulnerable": _NO_COST
+    },
+    "vmscape": {"IBPB before exit to userspace|IBPB on VMEXIT": _NO_COST},
 }
 
 

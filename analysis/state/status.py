@@ -51,6 +51,10 @@ _ONLY_ON = {"aarch64": ("bp-hardening", "bhb"), "ppc64": _POWER, "s390": ("expol
 _PORTABLE = ("pti", "ssbd", "v1-barriers")
 
 
+def mechanism_of(tag: str) -> str:
+    return _MODES[tag][0] if tag in _MODES else tag
+
+
 def _exists_on(key: str, arch: str) -> bool:
     if not arch or key in _PORTABLE:
         return True
@@ -74,8 +78,7 @@ def host_statuses(readings: Mapping[str, Reading], arch: str) -> dict[str, Statu
                 claim(key, Status.UNKNOWN)
         for tag in _left_open(file, reading):
             if _HOME_FILE.get(tag, file) == file:
-                key = _MODES[tag][0] if tag in _MODES else tag
-                claim(key, Status.UNKNOWN if reading else Status.UNREPORTED)
+                claim(mechanism_of(tag), Status.UNKNOWN if reading else Status.UNREPORTED)
     return statuses
 
 

@@ -7,11 +7,12 @@ for `IBRS`. Case, colons and spaces are ignored, because lscpu drops colons and 
 import re
 from dataclasses import dataclass
 
-from kptiprof.analysis.state.mechanisms import HYPERVISOR_FILES, IN_ANY_FILE, PHRASES
+from kptiprof.analysis.state.mechanisms import IN_ANY_FILE, PHRASES
 
 # SUSE's early kernels add IBPB with a plus sign, and a warning about modules follows a dash.
 _SEPARATOR = re.compile(r"[;,]|\+(?=ibpb)|-(?=vulnerablemodule)")
 _VERDICT = re.compile("notaffected|mitigation|vulnerable|unknown|")
+_FOR_GUESTS = re.compile("kvm;?(?:mitigation;?)?")
 
 
 def squash(text: str) -> str:
@@ -26,7 +27,7 @@ _TAGS = {
     }
     for file, table in PHRASES.items()
 }
-KNOWN_FILES = frozenset(_TAGS) | HYPERVISOR_FILES
+KNOWN_FILES = frozenset(_TAGS)
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,15 @@ class Reading:
     verdict: str  # notaffected, mitigation, vulnerable, unknown, or empty
     tags: frozenset[str] = frozenset()
     unrecognised: tuple[str, ...] = ()  # squashed fields
+    costless: frozenset[str] = frozenset()  # known fields that stand for no mechanism
 
 
 def read_file(file: str, text: str) -> Reading:
-    if file in HYPERVISOR_FILES:
-        return Reading("")
     squashed = squash(text)
+    if file == "itlb_multihit" and (guests := _FOR_GUESTS.match(squashed)):
+        # lscpu and inxi each drop a part of "KVM: Mitigation:".
+        rest = squashed[guests.end() :]
+        squashed = rest if rest == "vulnerable" else f"mitigation{rest}"
     verdict = _VERDICT.findall(squashed)[0]
     fields = [field for field in _SEPARATOR.split(squashed[len(verdict) :]) if field]
     known = _TAGS.get(file, {})
@@ -47,7 +51,8 @@ def read_file(file: str, text: str) -> Reading:
     if not fields and verdict in ("", "mitigation"):
         unrecognised = ["cutshort"]
     tags = frozenset(tag for field in fields for tag in known.get(field, ()))
-    return Reading(verdict, tags, tuple(unrecognised))
+    costless = frozenset(field for field in fields if known.get(field) == [])
+    return Reading(verdict, tags, tuple(unrecognised), costless)
 
 
 def possible_tags(file: str) -> frozenset[str]:

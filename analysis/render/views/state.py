@@ -1,7 +1,7 @@
 """A host's state, and what a reader would get wrong about it."""
 
 from kptiprof.analysis.render.blocks import Block, Heading, Paragraph, Style, Table, View
-from kptiprof.analysis.state.host import HostState
+from kptiprof.analysis.state.host import BY_WORDING, HostState
 from kptiprof.analysis.state.mechanisms import MECHANISMS
 from kptiprof.analysis.state.status import RUNNING, Status
 from kptiprof.analysis.state.switches import SWITCHES
@@ -45,7 +45,9 @@ def state_notes(state: HostState) -> list[str]:
             f"{SWITCHES} once debugfs is mounted; elsewhere see `dmesg | grep -i isolation`."
         )
     elif not state.vulnerabilities:
-        notes.append("There are no vulnerability files, so this comes from debugfs's switches.")
+        notes.append("There are no vulnerability files, so this comes from the kernel's switches.")
+    if BY_WORDING in state.raw:
+        notes.append("The lines had no file names, so they were named by their words and order.")
     if state.pti == "unknown" and state.is_reported:
         notes.append(_why_pti_is_unknown(state))
     if state.pti == "on" and state.pcid is False:

@@ -114,11 +114,28 @@ def test_hidden_fields_are_unknown_not_off():
     assert {"ibpb", "rsb-fill"} <= state.undetermined
 
 
-def test_rewordings_and_hypervisor_entries_are_no_change():
+def test_rewordings_are_no_change():
     old = "Mitigation: Full generic retpoline, IBPB: conditional, IBRS_FW, RSB filling"
     base = snapshot(spectre_v2=old, itlb_multihit="KVM: Mitigation: VMX disabled")
-    new = snapshot(itlb_multihit="KVM: Mitigation: Split huge pages", tsa="Not affected")
+    new = snapshot(itlb_multihit="KVM: VMX disabled", tsa="Not affected")
     assert changes(base, new) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "was", "now"),
+    [
+        ("vmscape", "Vulnerable", "Mitigation: IBPB before exit to userspace"),
+        ("itlb_multihit", "KVM: Mitigation: VMX disabled", "KVM: Mitigation: Split huge pages"),
+        ("mmio_stale_data", "Vulnerable", "Mitigation: Clear CPU buffers; SMT vulnerable"),
+        ("l1tf", "Mitigation: PTE Inversion; VMX: vulnerable", "Mitigation: VMX: cache flushes"),
+        ("spectre_v2", f"{CONDITIONAL}; BHI: Vulnerable", f"{CONDITIONAL}; BHI: Retpoline"),
+    ],
+)
+def test_a_changed_line_is_listed_though_no_mechanism_shows_it(file, was, now):
+    base = snapshot(**{file: was})
+    assert changes(base, snapshot(**{file: now})) == [(file, "mitigation", ("unrecognised",))]
+    beside_kpti = changes(base, snapshot("fpu pcid pti", **{file: now}))
+    assert beside_kpti == [("KPTI", "mitigation", ("pti",)), (file, "mitigation", ())]
 
 
 def test_unknown_files_and_phrases_are_never_hidden():
