@@ -42,7 +42,7 @@ def entry_in(line: str) -> Pair | None:
         if not text or is_value(name, text) or (is_keyed and not NAME.match(text)):
             return name, text
     key, _, text = line.partition(":")
-    return (name, text.strip()) if (name := flaw_named(key.strip(), text.strip())) else None
+    return (flaw, text.strip()) if (flaw := flaw_named(key.strip(), text.strip())) else None
 
 
 def _is_key(start: str) -> bool:

@@ -24,7 +24,7 @@ def take_pairs(lines: list[str]) -> tuple[list[Pair], list[str]]:
     if not starts:
         return [], lines
     first, last = starts[0], starts[-1]
-    while last + 1 < len(lines) and _continues(lines[last + 1]):
+    while last + 1 < len(lines) and _continues(lines[last + 1], lines[first][0] == " "):
         last += 1
     parts = _FLAW.split(_words(lines[first : last + 1]))
     pairs = [
@@ -46,9 +46,9 @@ def _words(lines: list[str]) -> str:
     return " ".join(word for line in lines for word in line.split())
 
 
-def _continues(line: str) -> bool:
+def _continues(line: str, is_indented: bool) -> bool:
     is_other = _SECTION.match(line.lstrip()) or re.search(r"[$#]( |$)|^/|:  ", line)
-    return not is_other and (line[0] == " " or not re.match(r"[\w ()-]+:", line))
+    return not is_other and (line[0] == " " or not (is_indented or re.match(r"[\w ()-]+:", line)))
 
 
 def _is_its_own(line: str) -> bool:
