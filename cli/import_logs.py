@@ -20,12 +20,13 @@ from kptiprof.analysis.render.formats.terminal import print_view
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.state.dumps import MAX_DUMP_BYTES, read_dump
 from kptiprof.analysis.text import counted, first_few, printable, quantity
-from kptiprof.cli.import_traces import Kind, TraceImport, kind_of
+from kptiprof.cli.import_traces import TraceImport, kind_of
 from kptiprof.cli.output import force_option, json_option, print_json, tell
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.output import check_writable
 from kptiprof.tracer.files.text import read_bounded
+from kptiprof.tracer.importers.kinds import Kind
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Snapshot
 from kptiprof.tracer.system.privilege import user_names

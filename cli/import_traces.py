@@ -1,29 +1,28 @@
 """The part of `kptiprof import` that reads other tracers' files."""
 
-import itertools
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
 from datetime import datetime
-from enum import Enum
 from pathlib import Path
 
-from kptiprof.analysis.benchmarks.lines import LogLines
-from kptiprof.analysis.benchmarks.results import open_log
 from kptiprof.analysis.render.documents.host import BpftraceFileDoc, ProfileFileDoc, TraceFileDoc
 from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.text import amount, counted, listed, printable
-from kptiprof.tracer.backends import perf_data, perf_script
+from kptiprof.cli.trace_text import first_lines, text_lines
+from kptiprof.tracer.backends import perf_data
 from kptiprof.tracer.backends.bpftrace_json import BpftraceOutput
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.importers import folded
 from kptiprof.tracer.importers.bpftrace import bpftrace_recording
+from kptiprof.tracer.importers.kinds import Kind, kind_of_text
 from kptiprof.tracer.importers.profiles import (
     ProfileFile,
     profile_recording,
+    read_bcc_text,
+    read_bpftrace_text,
     read_folded,
+    read_perf_report,
     read_perf_script,
 )
 from kptiprof.tracer.recording.archive import Recording
@@ -31,19 +30,16 @@ from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Sn
 from kptiprof.tracer.system.privilege import user_names
 from kptiprof.tracer.version import VERSION
 
-_LINES_LOOKED_AT = 2000
-_LINES_THAT_DECIDE = 40
-_MOST_BPFTRACE_BYTES = 512 << 20
-_PERF_FRAME = re.compile(r"\s[0-9a-f]+ .*\(.*\)\s*$|^\s+[0-9a-f]{4,16} \S")
-_BPFTRACE = re.compile(r'\s*\{"type": ?"(attached_probes|printf|map)"|kptiprof-bpftrace \d')
-
-
-class Kind(Enum):
-    LOG = "a benchmark's log"
-    PERF_DATA = "perf.data"
-    PERF_SCRIPT = "perf script text"
-    FOLDED = "folded stacks"
-    BPFTRACE = "bpftrace's JSON"
+MAX_TEXT_BYTES = 1 << 30
+MAX_SCRIPT_BYTES = 8 << 30  # it repeats its stacks, and each is kept once
+MAX_BPFTRACE_BYTES = 512 << 20
+_READERS = {
+    Kind.PERF_SCRIPT: read_perf_script,
+    Kind.PERF_REPORT: read_perf_report,
+    Kind.FOLDED: read_folded,
+    Kind.BCC: read_bcc_text,
+    Kind.BPFTRACE_STACKS: read_bpftrace_text,
+}
 
 
 def kind_of(path: Path) -> Kind:
@@ -55,28 +51,15 @@ def kind_of(path: Path) -> Kind:
         with path.open("rb") as file:
             if file.read(8) in perf_data.MAGIC:
                 return Kind.PERF_DATA
-        start = itertools.islice(_lines(path, []), _LINES_LOOKED_AT)
-        lines = [line.rstrip() for line in start if line.strip() and not line.startswith("#")]
+        lines = first_lines(path)
     except (OSError, KptiprofError):
         return Kind.LOG
-    first = lines[:_LINES_THAT_DECIDE]
-    if any(line.startswith(('["state",', '["ready",')) for line in first):
+    if any(line.startswith(('["state",', '["ready",')) for line in lines[:40]):
         raise KptiprofError(
             f"{path} is a collector's capture.",
             "`kptiprof merge` joins it to a job's recording, or makes a recording of it alone.",
         )
-    if any(_BPFTRACE.match(line) for line in lines):
-        return Kind.BPFTRACE
-    if any(map(perf_script.is_header, first)) and _mostly([_PERF_FRAME.search(x) for x in lines]):
-        return Kind.PERF_SCRIPT
-    stacks = [folded.split_line(line) for line in first]
-    if _mostly(stacks) and any(";" in stack[0] for stack in stacks if stack):
-        return Kind.FOLDED
-    return Kind.LOG
-
-
-def _mostly(matches: Sequence[object]) -> bool:
-    return 3 * sum(map(bool, matches)) >= len(matches)
+    return kind_of_text(lines)
 
 
 def _keep_pipe(path: Path) -> None:
@@ -93,33 +76,6 @@ def _keep_pipe(path: Path) -> None:
                 f"There is no room for {path} in {tempfile.gettempdir()}: {error.strerror}.",
                 "Free some space there, or set TMPDIR to another folder.",
             ) from error
-
-
-def _lines(path: Path, warnings: list[str]) -> Iterator[str]:
-    with open_log(path) as log:
-        lines = LogLines(log)
-        for line in lines:
-            yield _decoded(line.raw)
-        if lines.damage:
-            warnings.append(f"{path}: {lines.damage}")
-
-
-def _whole_lines(path: Path) -> Iterator[str]:
-    """bpftrace prints each map on one line, which can be far longer than any in a log."""
-    text = bytearray()
-    with open_log(path) as log:
-        for chunk in LogLines(log).chunks():
-            text += chunk
-            if len(text) > _MOST_BPFTRACE_BYTES:
-                raise KptiprofError(
-                    f"{path} holds more than {_MOST_BPFTRACE_BYTES >> 20} MiB of text.",
-                    "Give the script fewer keys.",
-                )
-    return map(_decoded, text.splitlines())
-
-
-def _decoded(line: bytes | bytearray) -> str:
-    return line.decode(errors="backslashreplace").lstrip("\ufeff").replace("\xa0", " ")
 
 
 class TraceImport:
@@ -141,7 +97,7 @@ class TraceImport:
 
     def read(self, files: list[tuple[Path, Kind]], event: str | None) -> Recording:
         path, kind = next(file for file in files if file[1] is not Kind.LOG)
-        alike = {kind} if kind is Kind.BPFTRACE else {Kind.PERF_DATA, Kind.PERF_SCRIPT, Kind.FOLDED}
+        alike = {kind} if kind is Kind.BPFTRACE else {Kind.PERF_DATA, *_READERS}
         if others := [other for other, own in files if own not in alike]:
             raise KptiprofError(
                 f"{path} is {kind.value}, but {others[0]} is not.", "Import each kind by itself."
@@ -159,7 +115,8 @@ class TraceImport:
     def _read_bpftrace(self, paths: list[Path], event: str | None) -> Recording:
         if event:
             raise KptiprofError("bpftrace's output holds one event.", "Leave out --event.")
-        outputs = [BpftraceOutput(_whole_lines(path), str(path)) for path in paths]
+        limit = (MAX_BPFTRACE_BYTES, "Give the script fewer keys.", self.warnings)
+        outputs = [BpftraceOutput(text_lines(path, *limit), str(path)) for path in paths]
         recording = bpftrace_recording(outputs, self._manifest)
         for path, run in zip(paths, recording.manifest.runs, strict=True):
             kind = Kind.BPFTRACE.value
@@ -175,15 +132,17 @@ class TraceImport:
             if lost := perf_data.lost_chunks(said):
                 self.warnings.append(f"{path}: perf lost {counted(lost, 'chunk')} of samples.")
         else:
-            read = read_folded if kind is Kind.FOLDED else read_perf_script
-            file = read(_lines(path, self.warnings), path, event)
+            most_bytes = MAX_SCRIPT_BYTES if kind is Kind.PERF_SCRIPT else MAX_TEXT_BYTES
+            cure = "Profile for a shorter time or less often, or split it into several files."
+            file = _READERS[kind](text_lines(path, most_bytes, cure, self.warnings), path, event)
+        self.warnings += [f"{path}: {text}" for text in file.warnings]
         sampling = file.sampling
         where = {"file": printable(str(path)), "format": kind.value}
         self.runs.append(ProfileFileDoc.of(file, **where, event=sampling.event or None))
         taken = f"{counted(file.samples[sampling.event], 'sample')} of " if file.samples else ""
+        whole = f", {amount(file.weight, sampling.unit)} in all" * (sampling.unit != "samples")
         self.lines.append(
-            f"{path.name}: {kind.value}, {taken}{sampling.event or 'an unknown event'}, "
-            f"{amount(file.weight, sampling.unit)} in all"
+            f"{path.name}: {kind.value}, {taken}{sampling.event or 'an unknown event'}{whole}"
         )
         if others := [name for name in file.samples or () if name != sampling.event]:
             self.warnings.append(f"{path}: {listed(others[:8])} left out; --event chooses.")

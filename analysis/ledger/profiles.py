@@ -50,7 +50,8 @@ class Weights:
     @property
     def sees_exit(self) -> bool:
         """Cycles interrupt the exit code itself. A timer's samples are known by their address."""
-        return self.sees_kernel and (all(self.samples) or self.sampling.event.startswith("cycles"))
+        has_addresses = all(self.samples) and self.sampling.has_addresses
+        return self.sees_kernel and (has_addresses or self.sampling.event.startswith("cycles"))
 
     @property
     def buckets(self) -> list[str]:

@@ -56,7 +56,20 @@ class _Names(dict[str, bool]):
         return self.setdefault(name, self._pattern.fullmatch(name) is not None)
 
 
-_CLONE = re.compile(r"(\.(isra|constprop|part|cold|llvm|lto_priv|localalias)(\.\d+)?|\.\d+)+$")
+_CLONE = re.compile(r"isra|constprop|part|cold|llvm|lto_priv|localalias|cfi(_jt)?|__uniq|\d+")
+_OFFSET = re.compile(r"(?<=\w)\+(0x[0-9a-f]+|\d+)$")  # imports by 1.0.0 have these
+# The linker marks where a section begins, and tracers take that for the first function in it.
+_ALIASES = {
+    **dict.fromkeys(("__entry_text_start", "__entry_SYSCALL_64_trampoline"), "entry_SYSCALL_64"),
+    **dict.fromkeys(("__entry_trampoline_start", "_entry_trampoline"), "entry_SYSCALL_64"),
+    "__entry_tramp_text_start": "tramp_vectors",
+    "__noinstr_text_start": "do_syscall_64",
+    "__sched_text_start": "__schedule",
+    "__softirqentry_text_start": "__do_softirq",
+    "__irqentry_text_start": "irq_entries_start",
+    "__indirect_thunk_start": "__x86_indirect_thunk_rax",
+    "__x86_indirect_thunk_array": "__x86_indirect_thunk_rax",
+}
 _PADDING = "__pfx_"
 _BPF_TAG = re.compile(r"^bpf_prog_[0-9a-f]{16}")
 # The way in and out of the kernel. A timer's samples from the code before and after it, where
@@ -134,6 +147,11 @@ _INTERRUPT = _Names(
     r"segment_not_present|stack_segment|virtualization_exception|vmm_communication",
     r"el[01]_(da|ia|interrupt|irq)|el[01][th]_64_irq\w*",
 )
+# With a call graph, their callers say this of them.
+_IN_SWITCH = _Names(
+    r"switch_mm(_irqs_off)?|cond_(ibpb|mitigation)|load_new_mm_cr3|(__)?speculation_ctrl_update"
+)
+_IN_FAULT = _Names(r"(__)?do_(user_addr|page)_fault|(__)?handle_mm_fault|(__)?do_softirq")
 _SLEEP = _Names(
     r"(__|io_)?schedule|(io_)?schedule_timeout\w*|schedule_hrtimeout\w*|schedule_preempt_disabled",
     r"wait_woken",
@@ -156,8 +174,14 @@ _MPI_IO = re.compile(r"(?i)adio|mpi_file|romio|ompio|fcoll")
 
 @lru_cache(maxsize=1 << 16)
 def plain_name(symbol: str) -> str:
-    """Without the suffixes and tags that differ from build to build."""
-    name = _BPF_TAG.sub("bpf_prog", _CLONE.sub("", symbol))
+    """Without the suffixes, tags and aliases that differ from build to build."""
+    name = _OFFSET.sub("", symbol).removeprefix("__pi_")
+    name = name.removeprefix(".") if name[1:].isidentifier() else name  # as on ppc64
+    parts = name.split(".")
+    while len(parts) > 1 and _CLONE.fullmatch(parts[-1]):
+        parts.pop()
+    name = _BPF_TAG.sub("bpf_prog", ".".join(parts))
+    name = _ALIASES.get(name, name)
     # The sampler never sees itself: this is unnamed code, such as an ITS thunk, that follows it.
     return UNKNOWN if name == "bpf_prog_on_sample" else name or symbol
 
@@ -185,7 +209,7 @@ def kind_of(name: str) -> tuple[bool, ...]:
     """All that `classify_kernel` asks about a frame."""
     noise = (_GLUE, _TRACED_GLUE, _THUNK, _TRAMPOLINE, _THREAD_START, _WRAPPER)
     probes = (_SYSCALL_PROBE, _SWITCH_PROBE, _FUNCTION_PROBE, _ANY_TRACEPOINT)
-    kinds = [kind[name] for kind in (*noise, _SWITCH, _INTERRUPT)]
+    kinds = [kind[name] for kind in (*noise, _SWITCH, _INTERRUPT, _IN_SWITCH, _IN_FAULT)]
     return (*kinds, *(kind[name.removeprefix(_PADDING)] for kind in probes))
 
 
@@ -226,6 +250,12 @@ def classify_kernel(frames: Frames) -> tuple[str, Frames]:
     if not path and _GLUE[frames[-1]]:
         return ENTRY_EXIT, (ENTRY_FRAME,)
     return KERNEL, path
+
+
+def classify_alone(name: str) -> tuple[str, Frames]:
+    """For a sample without a call graph, whose function is all that there is to show."""
+    bucket, _ = classify_kernel((name,))
+    return CONTEXT_SWITCH if _IN_SWITCH[name] else FAULTS if _IN_FAULT[name] else bucket, (name,)
 
 
 def _probe_of(frames: Frames) -> str | None:

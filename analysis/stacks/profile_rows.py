@@ -79,6 +79,7 @@ class ProfileRows:
         is_user = chains.before(kernel_starts)
         np.not_equal(chains.codes, numbers.get(frames.UNKNOWN, -1), out=kept, where=is_user)
         kept[kernel_starts[has_user] - 1] = True
+        kept[chains.starts[chains.lengths == 1]] = True
         # Each row's user frames, then its kernel frames.
         edges = np.append(np.column_stack([chains.starts, kernel_starts]), len(kept))
         halves = Chains(list(numbers), chains.codes, edges).where(kept)
@@ -123,8 +124,10 @@ def _classify(process: str, syscall: str, place: str, names: frames.Frames, dept
     if place == "user":
         return frames.USER, user
     bucket, path = frames.classify_kernel(kernel) if kernel else (frames.ENTRY_EXIT, ())
+    if len(names) == 1 and kernel:
+        bucket, path = frames.classify_alone(kernel[0])
     if bucket in frames.PROBES:
-        bucket, path = TRACING, frames.call_path(kernel)
+        bucket, path = TRACING, path or frames.call_path(kernel)
     elif bucket == frames.KERNEL and process.partition("/")[0] == "swapper":
         bucket = IDLE
     # The C library's wrapper usually has the syscall's name already.

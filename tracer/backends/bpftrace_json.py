@@ -9,6 +9,7 @@ import msgspec
 
 from kptiprof.tracer.backends.bpftrace_script import MAP_KEYS
 from kptiprof.tracer.backends.call_sites import syscall_in
+from kptiprof.tracer.backends.symbol_names import name_at, without_offset
 from kptiprof.tracer.backends.syscall_names import syscall_numbered
 from kptiprof.tracer.backends.writer import StreamWriter, Symbol, as_sent
 from kptiprof.tracer.capture import stream
@@ -29,7 +30,7 @@ _COUNTERS = {
     "preemptions": "involuntary_switches",
 }
 _STILL = {0: "cpu_ns", 1: "runnable_ns", 2: "blocked_ns"}  # by the script's @off
-_OFFSET = re.compile(r"\+\d+$")
+_ADDRESS = re.compile(r"0x[0-9a-f]+")
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError)
 _LARGEST = 1 << 62
 _USUAL_KEYS = 4096  # where the script's own limit did not reach bpftrace
@@ -162,8 +163,8 @@ class _Conversion:
 
     def _frames(self, stack: str) -> list[Symbol]:
         lines = stack.replace("\\n", "\n").splitlines()  # 0.23 escapes a key's stack twice
-        names = [_OFFSET.sub("", line.split()[0]) for line in lines if line.strip()]
-        names = ["[unknown]" if name.startswith("0x") else name for name in reversed(names)]
+        names = [without_offset(line.split()[0]) for line in reversed(lines) if line.strip()]
+        names = [name_at(int(name, 16)) if _ADDRESS.fullmatch(name) else name for name in names]
         return [(name, self._modules.get(name, "")) for name in names]
 
     def _write_waits(self) -> None:

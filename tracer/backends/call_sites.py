@@ -9,9 +9,10 @@ from kptiprof.tracer.backends.perf_script import Frame
 
 _HANDLER = re.compile(r"(?:__(?:x64|ia32|arm64|se|do)_)?(?:compat_)?(?:sys|SyS|SYSC)_(\w+)[\w.]*")
 # In some builds a tail call to one of these takes the handler off the stack.
-_BODY = re.compile(r"ksys_(read|write|pread64|pwrite64|lseek)")
+_BODY = re.compile(r"ksys_(read|write|pread64|pwrite64|lseek)(?:\.[\w.]+)?")
 _SYSCALL_ENTRY = re.compile(
-    r"_*entry_SYS(CALL|ENTER)\w*|system_call\w*|tracesys|do_syscall_64|el0_svc\w*"
+    r"_*entry_SYS(CALL|ENTER)\w*|system_call\w*|tracesys|do_syscall_64[\w.]*|el0_svc\w*"
+    r"|__entry_(text|trampoline)_start|syscall_return_via_sysret"
 )
 # The kernel's names for its handlers, where they are not the syscalls' own.
 _RENAMED = {f"new{name}": name for name in ("stat", "lstat", "fstat", "uname")} | {

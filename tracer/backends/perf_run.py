@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from kptiprof.tracer.backends.call_sites import CallSites, syscall_in
 from kptiprof.tracer.backends.interface import Target
 from kptiprof.tracer.backends.perf_counts import ALL_CALLS, FAULTS, SYSCALL_EVENT, Interval
-from kptiprof.tracer.backends.perf_script import UNKNOWN, Frame, Record
+from kptiprof.tracer.backends.perf_script import Frame, Record
+from kptiprof.tracer.backends.symbol_names import UNKNOWN
 from kptiprof.tracer.backends.syscall_names import syscall_numbered
 from kptiprof.tracer.backends.writer import StreamWriter, as_sent
 from kptiprof.tracer.capture import stream

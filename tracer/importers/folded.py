@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -11,20 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kptiprof.tracer.backends.call_sites import syscall_in
-from kptiprof.tracer.backends.perf_script import UNKNOWN
+from kptiprof.tracer.backends.symbol_names import UNKNOWN
 from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.importers.spelling import DELIMITER, KERNEL_MARK, Kernel, read_frame
 from kptiprof.tracer.recording.tables import SCHEMAS
 
 _Positions = NDArray[np.intp]
 _BATCH = 20_000
 _WEIGHT = re.compile(r"\d{1,18}(\.\d+)?|\d(\.\d+)?e\+?[01]\d")  # awk gives large sums an exponent
-_MARK = re.compile(r"_\[([kjiw])\]$")
-# Where the kernel's frames begin, in a file that does not mark them.
-_KERNEL_ROOT = re.compile(
-    r"_*entry_SYS(CALL|ENTER)\w*|system_call(_\w+)?|tracesys|do_syscall_64|el0t?_(64_)?sync\w*"
-    r"|asm_(exc|sysvec|common)_\w+|(async_)?page_fault|(apic_timer|common)_interrupt"
-    r"|ret_from_(fork|intr)\w*|(secondary|common)_startup_64\w*|start_(secondary|kernel)"
-)
 
 
 def split_line(line: str) -> tuple[str, float] | None:
@@ -57,19 +50,26 @@ class Folded:
             )
 
 
-def folded_tables(runs: Sequence[Mapping[str, float]]) -> dict[str, pa.Table]:
-    """`stacks` and `profile`, from each run's weights by the text of the stack."""
+def folded_tables(
+    runs: Sequence[Mapping[str, float]], samples: Sequence[int]
+) -> dict[str, pa.Table]:
+    """`stacks` and `profile`, from each run's weights by the text of the stack, and its samples."""
     ids = {text: at for at, text in enumerate(dict.fromkeys(chain.from_iterable(runs)), 1)}
     texts = list(ids)
     batches = (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
-    parsed = pa.concat_tables(map(_parsed, batches))
+    has_marks = any(KERNEL_MARK in text for text in texts)
+    parsed = pa.concat_tables(_parsed(batch, has_marks) for batch in batches)
     parsed = parsed.append_column("stack", pa.array(np.arange(1, len(ids) + 1)))
     sites = parsed.drop_columns(["frames", "modules"])
     parts = []
     for run, weights in enumerate(runs):
         rows = sites.take(np.fromiter(map(ids.__getitem__, weights), np.int64) - 1)
-        for name, value in (("run", run), ("node", 0), ("samples", 0)):
+        for name, value in (("run", run), ("node", 0)):
             rows = rows.append_column(name, pa.array(np.full(len(rows), value)))
+        sums = np.cumsum([0.0, *weights.values()])
+        rows = rows.append_column(
+            "samples", pa.array(np.diff(np.round(sums / sums[-1] * samples[run])).astype(np.int64))
+        )
         parts.append(rows.append_column("weight", pa.array(list(weights.values()), pa.float64())))
     stacks, profile = SCHEMAS["stacks"], SCHEMAS["profile"]
     return {
@@ -80,29 +80,29 @@ def folded_tables(runs: Sequence[Mapping[str, float]]) -> dict[str, pa.Table]:
     }
 
 
-@lru_cache(maxsize=1 << 16)
-def _meaning(marked: str) -> tuple[str, bool, str]:
-    """A frame's name, whether the kernel's begin there, and the syscall that it handles."""
-    name = _MARK.sub("", marked) or UNKNOWN
-    return name, marked.endswith("_[k]") or bool(_KERNEL_ROOT.fullmatch(name)), syscall_in([name])
-
-
-def _parsed(texts: list[str]) -> pa.Table:
+def _parsed(texts: list[str], has_marks: bool) -> pa.Table:
     """Only the distinct names pass through Python, since a file may hold a million stacks."""
     lists = pc.split_pattern(pa.array(texts, pa.large_string()), ";")
     coded = pc.dictionary_encode(lists.flatten())
     codes, offsets = coded.indices.to_numpy(), lists.offsets.to_numpy()
     starts, ends = offsets[:-1], offsets[1:]
-    names, in_kernel, syscalls = zip(*map(_meaning, coded.dictionary.to_pylist()), strict=True)
+    spellings = coded.dictionary.to_pylist()
+    names, modules, kernels = zip(*map(read_frame, spellings), strict=True)
+    syscalls = [syscall_in([name]) for name in names]
 
     def first(passes: Sequence[object], since: _Positions) -> _Positions:
         found = np.flatnonzero(np.array(list(map(bool, passes)))[codes])
         return np.asarray(np.minimum(np.append(found, len(codes))[found.searchsorted(since)], ends))
 
-    kernel_starts = first(in_kernel, starts)
+    kernel_starts = first([each is Kernel.SURELY for each in kernels], starts)
+    dashes = first([name == DELIMITER for name in names], starts + 1)
+    kernel_starts = np.minimum(kernel_starts, dashes + 1)
+    if not has_marks:
+        # A name is no more than a hint, and the first is a process's.
+        likely = first([each is Kernel.LIKELY for each in kernels], starts + 1)
+        kernel_starts = np.where((kernel_starts < ends) | (dashes < ends), kernel_starts, likely)
     handlers = first(syscalls, kernel_starts)
-    # BCC's `profile -d` puts a dash between the user's frames and the kernel's.
-    kept = np.array([name != "-" for name in names])[codes]
+    kept = np.array([name != DELIMITER for name in names])[codes]
     kept[starts] = False
     kept |= np.arange(len(codes)) >= np.repeat(kernel_starts, ends - starts)
     kept_before = np.append(0, np.cumsum(kept))
@@ -110,11 +110,13 @@ def _parsed(texts: list[str]) -> pa.Table:
     process = np.where(kernel_starts > starts, codes[starts], len(names))
     syscall = np.where(handlers < ends, codes[np.minimum(handlers, ends - 1)], len(names))
     columns = {
-        "process": pa.array([*names, UNKNOWN]).take(process),
+        "process": pa.array([*(text.strip() or UNKNOWN for text in spellings), UNKNOWN]).take(
+            process
+        ),
         "syscall": pa.array([*syscalls, ""]).take(syscall),
         "place": pc.if_else(kernel_starts < ends, "kernel", "user"),
         "user_frames": kept_before[kernel_starts] - kept_before[starts],
         "frames": pa.ListArray.from_arrays(edges, frames),
-        "modules": pa.ListArray.from_arrays(edges, pa.repeat("", len(frames))),
+        "modules": pa.ListArray.from_arrays(edges, pa.array(modules).take(codes[kept])),
     }
     return pa.table(columns)

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 FORMAT_NAME = "kptiprof-recording"
 FORMAT_VERSION = 1
+SHARES = "percent"  # the unit of a profile that does not give its total
 _ENDED_BY_SIGNAL = range(129, 193)
 
 # Raw text by source: a file's path, or a plain name such as "uname".
@@ -121,11 +122,13 @@ class Sampling(Struct, kw_only=True):
     """What the weights of imported profiles stand for."""
 
     event: str  # empty where the files do not say
-    unit: str  # "ns", "cycles", "events", "samples", or for folded stacks "counts"
+    unit: str  # "ns", "cycles", "events", "samples", SHARES, or for folded stacks "counts"
+    has_addresses: bool = True  # False for samples whose file names only their functions
 
     def __str__(self) -> str:
         event = self.event or "an unknown event"
-        return event if event == self.unit else f"{event} (in {self.unit})"
+        text = event if event == self.unit else f"{event} (in {self.unit})"
+        return text + " without addresses" * (not self.has_addresses)
 
 
 class Manifest(Struct, kw_only=True):

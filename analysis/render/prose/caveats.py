@@ -26,7 +26,7 @@ from kptiprof.analysis.state.fleet import changes_during_runs
 from kptiprof.analysis.state.names import brief
 from kptiprof.analysis.text import counted, listed
 from kptiprof.tracer.recording.gaps import describe
-from kptiprof.tracer.recording.manifest import Capture, Run
+from kptiprof.tracer.recording.manifest import SHARES, Capture, Run
 from kptiprof.tracer.recording.nodes import node_set
 
 _ESTIMATED_COUNTS = (
@@ -111,8 +111,13 @@ def profile_notes(own: Weights) -> list[str]:
         notes.append("No frame is known to be the kernel's, so its part is unmeasured.")
     elif not own.sees_exit:
         notes.append(
-            "Folded stacks have no addresses. If a timer took them, the cost of leaving the kernel "
-            "shows in the user function that made the syscall. Import perf's own text instead."
+            "These stacks have no addresses. If a timer took them, the cost of leaving the kernel "
+            "shows in the user function that made the syscall. `perf script` prints addresses."
+        )
+    if own.sampling.unit == SHARES:
+        notes.append(
+            "This profile holds only shares, which say where time moved and not whether it grew. "
+            "`perf report --stdio` prints the total above its table."
         )
     return notes + merging_notes(own.merged_stacks)
 
