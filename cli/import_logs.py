@@ -67,8 +67,8 @@ def command(
 ) -> None:
     """Make a recording of benchmarks' old logs, or of profiles. Each run or profile is one repeat.
 
-    A profile is perf.data, `perf script` text, folded stacks, or the JSON of the script from
-    `probes --emit bpftrace`. Text may be compressed, or - for standard input. FILE may also be the
+    A profile is perf.data, folded stacks, or what `perf script`, `perf report`, BCC's profile or
+    bpftrace printed. Text may be compressed, or - for standard input. FILE may also be the
     folder that `record --raw`, or a `record` that was killed, left behind.
 
     \b

@@ -72,7 +72,12 @@ def _without_prefix(lines: Iterator[str]) -> Iterator[str]:
     nodes = {each["node"] for each in found if each}
     # perf's own time looks like a rank's label, but changes from line to line.
     is_time = any(re.fullmatch(r"\d+\.\d+", node or "") for node in nodes)
-    if is_time or len(nodes) != 1 or sum(map(bool, found)) < max(0.8 * len(found), 2):
+    # perf pads a process's name, such as "tmux: server", to 16 columns.
+    is_name = any(
+        each and each["node"] and each.string[0] == " " and not each["node"].isdecimal()
+        for each in found
+    )
+    if is_time or is_name or len(nodes) != 1 or sum(map(bool, found)) < max(0.8 * len(found), 2):
         return itertools.chain(start, lines)
     return (
         line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line

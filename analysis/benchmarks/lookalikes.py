@@ -92,6 +92,33 @@ _OTHER_INPUTS = (
         "Run the benchmark with `kptiprof record`, or give what it printed.",
     ),
 )
+_PERF_SCRIPT = "Import perf.data, the output of `perf script`, or folded stacks."
+_NEARLY_PROFILES = (
+    Lookalike(
+        r"(?s)<svg.{0,30000}?[Ff]lame ?[Gg]raph|speedscope\.app",
+        "a flame graph",
+        "Import the folded stacks that it was drawn from.",
+    ),
+    Lookalike(
+        r"^Attach(?:ing|ed) \d+ probe|^@\w*\[.{0,200}\]: *\d*$",
+        "bpftrace's output, without stacks",
+        "Count stacks, as with `profile:hz:99 { @[comm, ustack, kstack] = count(); }`.",
+    ),
+    Lookalike(
+        r"[ /-]\d+ +(?:\[\d+\] .{0,9})?\d+\.\d{6,9}: +(?:\d+ +)?[a-z][\w:/-]+:",
+        "perf's or ftrace's events, without stacks",
+        "Record with `perf record -g`, and run `perf script` with the fields ip and sym.",
+    ),
+    Lookalike(r"Percent\s.{0,20}Source code & Dis", "the output of `perf annotate`", _PERF_SCRIPT),
+    Lookalike(r"^# Samples: .{0,20} of event", "a perf report with no rows", _PERF_SCRIPT),
+    Lookalike(
+        r"^Call Trace:|^\[<\w+>\] \w+\+0x|^#\d+ +0x[0-9a-f]+ in ",
+        "a single stack, which has no weight",
+        _PERF_SCRIPT,
+    ),
+    Lookalike(r"^[0-9a-f]{16} [Tt] \w", "a symbol table", _PERF_SCRIPT),
+    Lookalike(r" : count +distribution", "a histogram from BCC", "Import the output of `profile`."),
+)
 _TABLE = Lookalike(
     r"(?i)(?:before|base)\w{0,9}.{0,60}[,;\t|].{0,60}(?:after|new)|^[| :]*-{3,}[ :]*\|",
     "a table of results",
@@ -101,7 +128,8 @@ _BINARY = Lookalike(r"[\0-\x06][^\n]{0,20}[\0-\x06]", "a binary file", _AS_TEXT)
 
 
 def instead_of_a_log(text: str) -> Lookalike | None:
-    return _first(text, (*_NO_TEXT, *_KNOWN_TOOLS, *_OTHER_TOOLS, *_OTHER_INPUTS, _TABLE, _BINARY))
+    others = (*_OTHER_TOOLS, *_NEARLY_PROFILES, *_OTHER_INPUTS)
+    return _first(text, (*_NO_TEXT, *_KNOWN_TOOLS, *others, _TABLE, _BINARY))
 
 
 def instead_of_a_table(text: str) -> Lookalike | None:
