@@ -27,7 +27,7 @@ def first_lines(path: Path) -> list[str]:
         for chunk in LogLines(log).chunks():
             if len(start := start + chunk) >= _START_BYTES:
                 break
-    return list(itertools.islice(_without_prefix(_split([start[:_START_BYTES]])), 2000))
+    return list(itertools.islice(plain_lines([start[:_START_BYTES]]), 2000))
 
 
 def text_lines(path: Path, most_bytes: int, cure: str, warnings: list[str]) -> Iterator[str]:
@@ -43,9 +43,13 @@ def text_lines(path: Path, most_bytes: int, cure: str, warnings: list[str]) -> I
         if path.stat().st_size > most_bytes:
             raise too_large
         text = LogLines(log)
-        yield from _without_prefix(_split(bounded(text.chunks(), most_bytes)))
+        yield from plain_lines(bounded(text.chunks(), most_bytes))
         if text.damage:
             warnings.append(f"{path}: {text.damage}")
+
+
+def plain_lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    return _without_prefix(_split(chunks))
 
 
 def _split(chunks: Iterable[bytes]) -> Iterator[str]:

@@ -35,6 +35,8 @@ from kptiprof.probes.catalog import (
     as_loaded,
 )
 
+MAX_PACK_BYTES = 1 << 20
+
 
 class _PointGroup(PackTable, frozen=True):
     layer: Label
@@ -116,7 +118,13 @@ def _pack_files(place: Path) -> list[Path]:
 
 def _read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MAX_PACK_BYTES + 1)
+        if len(data) > MAX_PACK_BYTES:
+            raise PackError(
+                f"The probe pack {path} is larger than {MAX_PACK_BYTES >> 20} MiB.",
+                "Check that it is a pack. Globs such as ll_file_* keep one short.",
+            )
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise PackError(
