@@ -7,6 +7,9 @@ from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.stacks.matching import Matching, Weights, match_paths
 from kptiprof.analysis.stacks.table import stacks_of
 
+# Fewer on one side, and none on the other, is chance.
+TELLING_SAMPLES = 8
+
 
 class Builds:
     def __init__(self, base: Sequence[RunRecord], new: Sequence[RunRecord]) -> None:
@@ -42,5 +45,8 @@ class Builds:
         """That of each function; empty for the core kernel."""
         return self._modules[0] | self._modules[1]
 
-    def match(self, base: Weights, new: Weights) -> Matching:
-        return match_paths((base, new), self._modules) if self.differ else Matching()
+    def match(self, base: Weights, new: Weights, sample: float) -> Matching:
+        """`sample` is the weight of one."""
+        if not self.differ:
+            return Matching()
+        return match_paths((base, new), self._modules, TELLING_SAMPLES * sample)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from kptiprof.analysis.ledger.builds import Builds
+from kptiprof.analysis.ledger.builds import TELLING_SAMPLES, Builds
 from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
@@ -17,8 +17,7 @@ from kptiprof.analysis.stats.delta import Delta, deltas
 from kptiprof.analysis.stats.welch import Floats
 
 CORE_KERNEL, USER_CODE, SYSCALL = "vmlinux", "[user]", "[syscall]"
-# Fewer on one side, and none on the other, is chance.
-TELLING_SAMPLES = 8
+_NOTABLE = 0.1  # of a move
 
 
 class Function(NamedTuple):
@@ -51,6 +50,12 @@ class FunctionDelta:
     def net_ns(self) -> float:
         return self.own.extra - self.moved_ns
 
+    @property
+    def only_moved(self) -> bool:
+        """What is left of its change is within noise."""
+        low, high = self.own.ci or (self.own.extra, self.own.extra)
+        return bool(self.moved_ns) and abs(self.net_ns) <= (high - low) / 2
+
     def scaled(self, factor: float) -> "FunctionDelta":
         own, inclusive = self.own.scaled(factor), self.inclusive.scaled(factor)
         return replace(self, own=own, inclusive=inclusive, moved_ns=self.moved_ns * factor)
@@ -74,7 +79,9 @@ class FunctionTable:
 
     def in_order(self) -> "FunctionTable":
         """Those beyond noise first, by the change that did not merely move."""
-        rows = sorted(self.rows, key=lambda row: (row.own.significant is False, -abs(row.net_ns)))
+        rows = sorted(
+            self.rows, key=lambda r: (r.own.significant is False or r.only_moved, -abs(r.net_ns))
+        )
         return FunctionTable(rows, sorted(self.moves, key=lambda move: -move.ns))
 
 
@@ -90,8 +97,9 @@ def functions_in(matrix: Matrix) -> FunctionTable:
         Grid(each.entries, each.base, each.new)
         for each in (matrix.unmatched, matrix.unmatched.by_function)
     )
-    least_ns = TELLING_SAMPLES / float(matrix.samples_behind(np.ones(1))[0])
-    return compare_functions(whole, leaves, matrix.builds, matrix.matching, compare, least_ns)
+    return compare_functions(
+        whole, leaves, matrix.builds, matrix.matching, compare, matrix.sample_ns
+    )
 
 
 def compare_functions(
@@ -100,12 +108,12 @@ def compare_functions(
     builds: Builds,
     matching: Matching,
     compare: Callable[[Floats, Floats], list[Delta]],
-    least_ns: float,
+    sample_ns: float,
 ) -> FunctionTable:
     """The paths of `leaves` end in the function that ran, also where those of `whole` were cut."""
-    renaming = Matching(matching.renamed)
     callers, running = (
-        [_functions_on(renaming(entry)) for entry in grid.entries] for grid in (whole, leaves)
+        [_functions_on(matching.with_leaves(entry)) for entry in grid.entries]
+        for grid in (whole, leaves)
     )
     keys = list(dict.fromkeys(key for path in (*callers, *running) for key in path))
     if not keys:
@@ -120,7 +128,7 @@ def compare_functions(
             module=_module(key, builds.modules),
             own=alone,
             inclusive=below,
-            only_in=_only_in(below, least_ns),
+            only_in=_only_in(below, TELLING_SAMPLES * sample_ns),
             was=None if key.is_user else old_names.get(key.name),
             moved_ns=moved.get(key, 0.0),
         )
@@ -162,10 +170,10 @@ def _only_in(inclusive: Delta, least_ns: float) -> Literal["base", "new"] | None
 
 def _moves(grid: Grid, matching: Matching) -> tuple[dict[Function, float], list[Move]]:
     """In each matched path, what some functions lost and others gained."""
-    renaming, growth = Matching(matching.renamed), grid.new.mean(axis=0) - grid.base.mean(axis=0)
+    growth = grid.new.mean(axis=0) - grid.base.mean(axis=0)
     grown: dict[Entry, dict[Function, float]] = defaultdict(lambda: defaultdict(float))
     for entry, ns in zip(grid.entries, growth.tolist(), strict=True) if matching else ():
-        for function in _functions_on(renaming(entry))[-1:]:
+        for function in _functions_on(matching.with_leaves(entry))[-1:]:
             grown[matching(entry)][function] += ns
     moved: dict[Function, float] = defaultdict(float)
     by_caller: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -177,7 +185,12 @@ def _moves(grid: Grid, matching: Matching) -> tuple[dict[Function, float], list[
             by_caller[frames.before_merged(path)[-1]][function.name] += part
     moves = []
     for caller, parts in by_caller.items():
-        names = sorted(parts, key=lambda name: -abs(parts[name]))
-        sources, targets = ([n for n in names if sign * parts[n] > 0] for sign in (-1, 1))
-        moves.append(Move(caller, sources, targets, sum(parts[name] for name in targets)))
+        names, all_ns = (
+            sorted(parts, key=lambda n: -abs(parts[n])),
+            sum(map(abs, parts.values())) / 2,
+        )
+        sources, targets = (
+            [name for name in names if sign * parts[name] > _NOTABLE * all_ns] for sign in (-1, 1)
+        )
+        moves += [Move(caller, sources, targets, all_ns)] * bool(sources and targets)
     return moved, moves

@@ -40,21 +40,26 @@ class Matrix(Trials[WorkloadAccount]):
         self.base, self.new = self.per_trial(
             lambda account: list(map(times(account).get, self.entries, repeat(0.0)))
         )
+        self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
+        # What one sample adds to a side's mean.
+        self.sample_ns = self._ns_per_sample / min(map(len, self.sides))
         self._times, self._matches_builds = times, matches_builds
         self.builds = Builds(*self._records)
         self.matching = self._match_builds() if matches_builds else Matching()
         self.base_mean, self.new_mean = self.base.mean(axis=0), self.new.mean(axis=0)
         self.buckets = np.array([bucket for bucket, _ in self.entries])
         self.on_cpu = np.isin(self.buckets, frames.ON_CPU)
-        self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
         self._runs_per_trial = len(self.everyone) / sum(self.counts)
 
     def _match_builds(self) -> Matching:
         """Merges the columns that are the same work under other names."""
         if not self.builds.differ:
             return Matching()
-        means = (side.mean(axis=0).tolist() for side in (self.base, self.new))
-        matching = self.builds.match(*(dict(zip(self.entries, e, strict=True)) for e in means))
+        base, new = (
+            dict(zip(self.entries, side.mean(axis=0).tolist(), strict=True))
+            for side in (self.base, self.new)
+        )
+        matching = self.builds.match(base, new, self.sample_ns)
         columns: dict[Entry, list[int]] = defaultdict(list)
         for at, entry in enumerate(self.entries):
             columns[matching(entry)].append(at)
@@ -123,5 +128,4 @@ class Matrix(Trials[WorkloadAccount]):
 
     def samples_behind(self, cpu_ns: Floats) -> Floats:
         """How many samples the runs of one side hold for so much time."""
-        runs = min(map(len, self.sides))
-        return np.asarray(cpu_ns * runs / max(self._ns_per_sample, 1e-300))
+        return np.asarray(cpu_ns / max(self.sample_ns, 1e-300))

@@ -106,13 +106,13 @@ def weight_of_a_sample(*sides: Weights) -> float:
 
 def profile_ledger(base: Weights, new: Weights) -> Ledger:
     """In weight per profile. The total leaves out idle time."""
-    if matching := Builds(base.side.runs, new.side.runs).match(base.means, new.means):
+    each_sample = weight_of_a_sample(base, new)
+    if matching := Builds(base.side.runs, new.side.runs).match(base.means, new.means, each_sample):
         base, new = (
             replace(each, runs=list(map(matching.merge, each.runs))) for each in (base, new)
         )
     entries = sorted({*base.entries, *new.entries})
     before, after = base.matrix(entries), new.matrix(entries)
-    each_sample = weight_of_a_sample(base, new)
 
     def change(columns: list[int]) -> Delta:
         was, now = (side[:, columns].sum(axis=1) for side in (before, after))

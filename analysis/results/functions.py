@@ -7,7 +7,6 @@ import numpy as np
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.ledger.builds import Builds
 from kptiprof.analysis.ledger.functions import (
-    TELLING_SAMPLES,
     FunctionTable,
     Grid,
     compare_functions,
@@ -40,5 +39,5 @@ def profile_functions(base: Weights, new: Weights) -> FunctionTable:
         floor = each_sample * np.vstack([before, after]).mean(axis=0)
         return deltas(before, after, floor, among=len(floor))
 
-    matching = builds.match(base.means, new.means)
-    return compare_functions(grid, grid, builds, matching, compare, TELLING_SAMPLES * each_sample)
+    matching = builds.match(base.means, new.means, each_sample)
+    return compare_functions(grid, grid, builds, matching, compare, each_sample)

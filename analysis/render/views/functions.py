@@ -25,7 +25,7 @@ def function_blocks(functions: FunctionTable, ledger: Ledger, most: int) -> Bloc
 def function_tables(
     functions: FunctionTable, scale: Scale, unit: str, whole: float, most: int
 ) -> Blocks:
-    if not (rows := [row for row in functions.rows if row.net_ns][:most]):
+    if not (rows := [row for row in functions.rows if row.net_ns and not row.only_moved][:most]):
         return
     has_moves = any(row.moved_ns for row in rows)
     titles = ">self", ">95% interval", "", *[">moved"] * has_moves, ">inclusive", ">its interval"
@@ -47,7 +47,9 @@ def function_tables(
     large = [move for move in functions.moves if move.ns >= _LEAST_MOVED * whole]
     yield from _moves(large[:most], scale, unit)
     if renamed := [f"{row.was} is now {row.name}" for row in functions.rows if row.was]:
-        yield aside(f"Taken as renamed: {'; '.join(first_few(renamed, most))}.")
+        yield aside(
+            f"Taken as renamed, by their names and places: {'; '.join(first_few(renamed, most))}."
+        )
 
 
 def _on(role: str | None) -> str:
