@@ -11,6 +11,7 @@ import click
 from kptiprof.analysis.benchmarks.means.read import read_summary
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render.blocks import View
 from kptiprof.analysis.render.documents.diff import (
     diff_document,
     means_document,
@@ -26,6 +27,7 @@ from kptiprof.analysis.render.documents.tables import (
 from kptiprof.analysis.render.prose.phases import find_phase
 from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_FUNCTION, BY_PATH
 from kptiprof.analysis.render.views.diff import diff_view, verdict_ledgers
+from kptiprof.analysis.render.views.mail import brief_chapters, for_mail
 from kptiprof.analysis.render.views.means import means_view
 from kptiprof.analysis.render.views.profiles import profile_diff_view
 from kptiprof.analysis.render.views.study import study_view
@@ -40,10 +42,12 @@ from kptiprof.analysis.stats.gate import Figure, Gate, apply_gate
 from kptiprof.cli.application import application_of, application_options
 from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.gate import fail_above_option, report_gate, strict_option
-from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, refuse_for_profiles
+from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options, refuse_for_profiles
 from kptiprof.cli.redaction import load_sides, redact_option
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import read_manifest
+
+_MAIL = "mail"
 
 
 @click.command()
@@ -77,6 +81,14 @@ from kptiprof.tracer.recording.archive import read_manifest
 @click.option(
     "--pool", is_flag=True, help="Take a folder's recordings as repeats, whatever each one ran."
 )
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["text", _MAIL]),
+    default="text",
+    show_default=True,
+    help="`mail` is ASCII in 72 columns, with the set-up and the commands that repeat it.",
+)
 @application_options
 @fail_above_option
 @strict_option
@@ -90,6 +102,7 @@ def command(
     by: str,
     rows: int | None,
     pool: bool,
+    layout: str,
     io_share: float | None,
     node_hours: float | None,
     fail_above: float | None,
@@ -109,25 +122,36 @@ def command(
     application, of_average = application_of(io_share, node_hours), relative_to == "average"
     if strict and fail_above is None:
         raise click.UsageError("--strict needs --fail-above: the limit to hold the figures to.")
+    if layout == _MAIL and exports.uses_stdout:
+        raise click.UsageError("--format mail needs stdout. Write the other formats to files.")
     if summary:
         if application or redact:
             raise click.UsageError("--io-share and --redact need recordings, not --summary.")
         if sides:
             raise click.UsageError("Give --summary or two recordings, not both.")
-        allow_only("--summary", "--relative-to", "--fail-above", "--strict", *OUTPUT_OPTIONS)
-        return _diff_means(summary, of_average, fail_above, strict, exports)
+        allow_only(
+            "--summary", "--relative-to", "--fail-above", "--strict", "--format", *OUTPUT_OPTIONS
+        )
+        return _diff_means(summary, of_average, fail_above, strict, exports, layout == _MAIL)
     if len(sides) not in (0, 2):
         raise click.UsageError("Give two recordings, BASE and NEW. `report` shows a single one.")
     paths = sides or _two_newest()
     exports.check(inputs=paths)
     base, new = load_sides(paths, redact)
+
+    def mailed(view: View) -> View | None:
+        shaping = {"--by": by, "--phase": phase, "--rows": rows, "--relative-to": relative_to}
+        given = given_options()
+        words = [str(each) for pair in shaping.items() if pair[0] in given for each in pair]
+        return for_mail(view, base, new, words + ["--pool"] * pool) if layout == _MAIL else None
+
     if is_profile(base) or is_profile(new):
         refuse_for_profiles()
         if by not in (BY_PATH, BY_FUNCTION):
             raise click.UsageError(f"--by {by} needs recordings, not imported profiles.")
         result = compare_profiles(base, new)
         view = profile_diff_view(result, rows, by)
-        exports.deliver(view, partial(profile_diff_document, result), profile_tables)
+        exports.deliver(view, partial(profile_diff_document, result), profile_tables, mailed(view))
         return 0
     if (application or fail_above is not None) and only_watched(base, new):
         raise KptiprofError(
@@ -142,29 +166,36 @@ def command(
         figures = [replace(row.figure.figure, name=row.name) for row in study.rows]
         gate = _gate(figures, fail_above, of_average, study.lost_figures)
         view = study_view(study, of_average, costs)
-        exports.deliver(
-            view, partial(study_document, study, costs, gate), partial(study_tables, study)
-        )
+        joint = partial(study_document, study, costs, gate)
+        exports.deliver(view, joint, partial(study_tables, study), mailed(view))
         return report_gate(gate, strict)
     comparison = compare(base, new)
     chosen = [row for row in comparison.figures if row.phase == phase] or comparison.figures
     costs = application_costs(application, ((row.name, row) for row in chosen))
     figures = [row.figure for row in comparison.figures]
     gate = _gate(figures, fail_above, of_average, comparison.lost_figures)
-    view = diff_view(comparison, _chosen_ledgers(comparison, phase), rows, of_average, costs, by)
+    ledgers = _chosen_ledgers(comparison, phase)
+    view = diff_view(comparison, ledgers, rows, of_average, costs, by)
     document = partial(diff_document, comparison, costs, gate, comparison.phase(phase))
-    exports.deliver(view, document, diff_tables)
+    brief = brief_chapters(comparison, ledgers, rows, by, of_average) if layout == _MAIL else {}
+    exports.deliver(view, document, diff_tables, mailed(replace(view, chapters=brief)))
     return report_gate(gate, strict)
 
 
 def _diff_means(
-    path: Path, of_average: bool, fail_above: float | None, strict: bool, exports: Exports
+    path: Path,
+    of_average: bool,
+    fail_above: float | None,
+    strict: bool,
+    exports: Exports,
+    is_mail: bool,
 ) -> int:
     exports.check(inputs=[path])
     means = compare_summary(read_summary(path), of_average)
     gate = _gate([row.figure for row in means.rows], fail_above, of_average)
     document = partial(means_document, means, gate)
-    exports.deliver(means_view(str(path), means), document, lambda _: means_tables(means))
+    view = means_view(str(path), means)
+    exports.deliver(view, document, lambda _: means_tables(means), view if is_mail else None)
     return report_gate(gate, strict)
 
 

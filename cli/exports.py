@@ -13,6 +13,7 @@ from kptiprof.analysis.render.blocks import Paragraph, View
 from kptiprof.analysis.render.documents.declared import Document
 from kptiprof.analysis.render.formats.csv import ExportTable, to_csv
 from kptiprof.analysis.render.formats.html import to_html
+from kptiprof.analysis.render.formats.mail import to_mail
 from kptiprof.analysis.render.formats.markdown import to_markdown
 from kptiprof.analysis.render.formats.terminal import print_view
 from kptiprof.cli.output import force_option, json_option, print_json, tell
@@ -53,6 +54,10 @@ class Exports:
     def _names(self) -> list[str]:
         return [name for name in (self.csv, self.markdown, self.html) if name is not None]
 
+    @property
+    def uses_stdout(self) -> bool:
+        return self.as_json or STDOUT in self._names
+
     def check(self, inputs: Sequence[Path] = ()) -> None:
         """Call before the work, so that nothing is written unless all of it can be."""
         names = self._names
@@ -75,8 +80,9 @@ class Exports:
         view: View,
         document: Callable[[], _Document],
         tables: Callable[[_Document], list[ExportTable]],
+        mail: View | None = None,
     ) -> None:
-        """The document is made only for the formats that need it."""
+        """The document is made only for the formats that need it. `mail` goes to stdout."""
         self.check()
         document = cache(document)
         self._write(self.csv, lambda: to_csv(tables(document())))
@@ -84,6 +90,8 @@ class Exports:
         self._write(self.html, lambda: to_html(view))
         if self.as_json:
             print_json(document())
+        elif mail:
+            sys.stdout.write(to_mail(mail))
         elif STDOUT not in self._names:
             print_view(view)
         elif self.csv == STDOUT:

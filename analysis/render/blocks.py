@@ -24,6 +24,14 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A shell command, which must still run when it is copied."""
+
+    text: str
+    indent: int = 2
+
+
+@dataclass(frozen=True)
 class Items:
     title: str
     items: Sequence[str]
@@ -106,7 +114,7 @@ class Folded:
     blocks: Sequence["Block | None"]
 
 
-Block = Heading | Paragraph | Items | Table | Sketch | Picture | OnPage | Folded
+Block = Heading | Paragraph | Command | Items | Table | Sketch | Picture | OnPage | Folded
 Blocks = Iterator[Block]
 
 

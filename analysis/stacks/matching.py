@@ -145,8 +145,8 @@ def _neighbours(growth: Weights, surplus: Weights) -> dict[Entry, Entry]:
     families: dict[Entry, list[Entry]] = defaultdict(list)
     for bucket, path in growth:
         # Not beyond the syscall, since two of those are different work.
-        for head in (each for each in (path, path[:-1]) if len(each) > 1):
-            families[bucket, head].append((bucket, path))
+        for way in (each for each in (path, path[:-1]) if len(each) > 1):
+            families[bucket, way].append((bucket, path))
     joined: dict[Entry, Entry] = {}
     for head in sorted(families, key=lambda entry: -len(entry[1])):
         free = [place for place in families[head] if place not in joined]

@@ -17,6 +17,14 @@ MAX_SWEEP_BYTES = 64 << 20
 # Holds the recordings of failed and interrupted rounds. No state's name can start like this.
 SET_ASIDE = "_set-aside"
 STATE_NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._+-]{0,63}\Z")
+# One by one, because mitigations=off overrides spectre_v2=, and on Linux 6.12 pti=on as well.
+# A kernel ignores those that it is too old to know.
+ALL_OFF = (
+    *("pti=off", "nospectre_v1", "spectre_v2=off", "spectre_v2_user=off", "spectre_bhi=off"),
+    *("spec_store_bypass_disable=off", "retbleed=off", "spec_rstack_overflow=off"),
+    *("mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off"),
+    *("tsa=off", "indirect_target_selection=off", "gather_data_sampling=off", "srbds=off"),
+)
 
 Mode = Literal["task", "guest", "machine", "cluster"]
 

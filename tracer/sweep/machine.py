@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.scratch import BOOT_ID
 from kptiprof.tracer.recording.manifest import Snapshot
-from kptiprof.tracer.recording.sweep_folder import State, Sweep
-from kptiprof.tracer.sweep.states import ALL_OFF, ORIGINAL, parameter_name, split_words
+from kptiprof.tracer.recording.sweep_folder import ALL_OFF, State, Sweep
+from kptiprof.tracer.sweep.states import ORIGINAL, parameter_name, split_words
 from kptiprof.tracer.system.host import read_snapshot
 
 # Each of these overrides a parameter of ALL_OFF.

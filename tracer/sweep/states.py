@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from kptiprof.tracer.errors import KptiprofError
-from kptiprof.tracer.recording.sweep_folder import STATE_NAME, SWEEP_FILE, State
+from kptiprof.tracer.recording.sweep_folder import ALL_OFF, STATE_NAME, SWEEP_FILE, State
 from kptiprof.tracer.system.workload import TASK_MITIGATIONS
 
 OFF = "off"
@@ -13,14 +13,6 @@ DEFAULT = "default"
 ORIGINAL = "original"  # what a machine goes back to after a sweep
 BOOT_STATES = (OFF, "pti", "retpoline", DEFAULT)
 
-# One by one, because mitigations=off overrides spectre_v2=, and on Linux 6.12 pti=on as well.
-# A kernel ignores those that it is too old to know.
-ALL_OFF = (
-    *("pti=off", "nospectre_v1", "spectre_v2=off", "spectre_v2_user=off", "spectre_bhi=off"),
-    *("spec_store_bypass_disable=off", "retbleed=off", "spec_rstack_overflow=off"),
-    *("mds=off", "tsx_async_abort=off", "mmio_stale_data=off", "reg_file_data_sampling=off"),
-    *("tsa=off", "indirect_target_selection=off", "gather_data_sampling=off", "srbds=off"),
-)
 # What each preset changes in ALL_OFF.
 PRESETS: dict[str, tuple[str, ...]] = {
     "pti": ("pti=on",),

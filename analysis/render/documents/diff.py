@@ -26,6 +26,7 @@ from kptiprof.analysis.render.documents.parts import (
     side_fields,
     verdict_doc,
 )
+from kptiprof.analysis.render.prose.advice import action, confirmation, security
 from kptiprof.analysis.render.prose.caveats import comparison_notes, unmeasured_thunks
 from kptiprof.analysis.render.prose.probes import silence_warning
 from kptiprof.analysis.render.prose.results import (
@@ -33,6 +34,8 @@ from kptiprof.analysis.render.prose.results import (
     profile_comparison_notes,
     study_notes,
 )
+from kptiprof.analysis.results.advice import advise
+from kptiprof.analysis.results.advice.model import Advice, FewerCalls, Setting
 from kptiprof.analysis.results.application import ApplicationCost
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.functions import functions_of, profile_functions
@@ -65,6 +68,23 @@ class FunctionChangeDoc(Declared):
     only_in: Literal["base", "new"] | None
     was: str | None
     moved_ns: float
+
+
+class AdviceDoc(Declared):
+    kind: str
+    action: str
+    gain_pct: Annotated[float, At("gain.pct")]
+    ci_pct: Annotated[Range95, At("gain.ci")]
+    measured: Annotated[bool, At("gain.is_measured")]
+    security: str | None
+    confirm: str
+    side: Literal["base", "new"]
+    add_parameters: list[str]
+    remove_parameters: list[str]
+    nodes: str | None
+    syscall: str | None
+    factor: int | None
+    request_bytes: Real
 
 
 class CrossingFitDoc(Declared):
@@ -119,6 +139,7 @@ class ComparisonDoc(SidesDoc):
     tested_across: Literal["boots", "runs"]
     event_counts: list[EventDoc] | None
     unmeasured_thunks: list[str]
+    advice: list[AdviceDoc]
 
 
 class DiffDocument(ComparisonDoc, Document):
@@ -239,6 +260,24 @@ def _function_docs(table: FunctionTable) -> list[FunctionChangeDoc]:
     return [FunctionChangeDoc.of(row, role=row.role or CLIENT) for row in table.rows]
 
 
+def _advice_doc(advice: Advice, comparison: Comparison) -> AdviceDoc:
+    setting = advice if isinstance(advice, Setting) else None
+    calls = advice if isinstance(advice, FewerCalls) else None
+    return AdviceDoc.of(
+        advice,
+        action=action(advice),
+        security=security(advice),
+        confirm=confirmation(advice),
+        side="new" if advice.side is comparison.new else "base",
+        add_parameters=list(setting.lever.parameters) if setting else [],
+        remove_parameters=list(setting.lever.removes) if setting else [],
+        nodes=(setting and setting.nodes) or None,
+        syscall=calls and calls.syscall,
+        factor=calls and calls.factor,
+        request_bytes=calls and calls.request_bytes,
+    )
+
+
 def diff_document(
     comparison: Comparison,
     costs: Sequence[ApplicationCost] = (),
@@ -254,6 +293,7 @@ def diff_document(
         phases=list(map(phase_doc, comparison.phases)),
         functions_phase=chosen and chosen.name,
         functions=_function_docs(functions_of(chosen)) if chosen else [],
+        advice=[_advice_doc(each, comparison) for each in advise(comparison)],
         event_counts=comparison.events.rows or None,
         unmeasured_thunks=unmeasured_thunks(*sides),
         notes=with_warning(comparison.verdict, comparison_notes(comparison)),

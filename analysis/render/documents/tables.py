@@ -37,6 +37,7 @@ _FUNCTION = (
     "name module role base_self_ns new_self_ns self_extra_ns self_ci_ns_low self_ci_ns_high "
     "significant inclusive_extra_ns inclusive_ci_ns_low inclusive_ci_ns_high only_in was moved_ns"
 )
+_ADVICE = "kind action gain_pct ci_pct_low ci_pct_high measured security confirm"
 _SPREAD = "side role name measure per ns lag_pct straggler"
 
 
@@ -152,6 +153,7 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
         ),
         _table("counts", f"phase name unit {_COUNT}", _within(phases, "counts")),
         *_if_any("functions", f"phase unit {_FUNCTION}", functions),
+        *_if_any("advice", _ADVICE, diff["advice"]),
         *_if_any("event_counts", "event mode unit base new extra ci_low ci_high", events),
         *_tier_tables(tiers, by_tier),
         *_node_tables({side: diff[side]["nodes"] for side in ("base", "new")}),

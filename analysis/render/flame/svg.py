@@ -124,7 +124,7 @@ def _legend(parts: list[str], groups: list[list[tuple[Look | None, str]]], y: in
             if look:
                 parts.append(_box(look, x, y - 10, 16, 12))
             if look and look.bar:
-                parts.append(_bar(look, x + 6, y - 1, 10))
+                parts.append(_bar(look, x + 6, y - 10, 10))
             parts.append(f'<text x="{x + swatch:.1f}" y="{y}">{escape(label)}</text>')
             x += width + 14
     return y
@@ -143,9 +143,9 @@ def _box(look: Look, x: float, y: int, width: float, height: int) -> str:
 
 
 def _bar(look: Look, x: float, y: int, width: float) -> str:
-    return (
-        f'<rect class="bar" x="{x:.2f}" y="{y}" width="{width:.2f}" height="3" fill="{look.bar}"/>'
-    )
+    """Along the top of a box, since along the bottom it would hide the name's underscores."""
+    place = f'x="{x:.2f}" y="{y}" width="{width:.2f}" height="2.5"'
+    return f'<rect class="bar" {place} fill="{look.bar}"/>'
 
 
 def _frame(painted: Painted, total: float, bottom: int) -> str:
@@ -168,8 +168,8 @@ def _frame(painted: Painted, total: float, bottom: int) -> str:
         f'{frame.width:.10g} {frame.base:.10g} {frame.new:.10g} {self_change:.6g}">'
         f"<title>{escape(name)}\n{_text(painted.details)}</title>"
         + _box(look, x, y, width, _ROW - 1)
-        + (_bar(look, x + width - bar_width, y + _ROW - 4, bar_width) if look.bar else "")
-        + f'<text x="{x + _PADDING:.2f}" y="{y + 12}" fill="{look.ink}"'
+        + (_bar(look, x + width - bar_width, y, bar_width) if look.bar else "")
+        + f'<text x="{x + _PADDING:.2f}" y="{y + 13}" fill="{look.ink}"'
         + ' font-weight="bold"' * look.pseudo
         + f">{escape(label)}</text></g>"
     )

@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from kptiprof.analysis.render.blocks import (
     Block,
+    Command,
     Content,
     Folded,
     Heading,
@@ -69,6 +70,8 @@ def _block(block: Block) -> str:
             return f"<h3>{_text(text)}</h3>"
         case Paragraph(text, style, indent):
             return f"<p{_classes(style, 'inset' * (indent > 2))}>{_text(text)}</p>"
+        case Command(text):
+            return f"<pre>{_text(text)}</pre>"
         case Items(title, items):
             listed = "".join(f"<li>{_text(item)}</li>" for item in items)
             return f"<h3>{_text(title)}</h3>" * bool(title) + f"<ul>{listed}</ul>"

@@ -1,9 +1,13 @@
 """Draws a view as Markdown. Text stays text: never a link, a tag or emphasis."""
 
 import re
+import textwrap
 
 from kptiprof.analysis.render.blocks import (
     Block,
+    CallPath,
+    Command,
+    Content,
     Heading,
     Items,
     Paragraph,
@@ -12,13 +16,15 @@ from kptiprof.analysis.render.blocks import (
     View,
     cell_text,
 )
+from kptiprof.analysis.render.formats.shell import command_lines
 from kptiprof.analysis.text import printable
 
 # An underscore between two letters or digits cannot start emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LIST_MARK = re.compile(r"^( *\d*)([-+.)=])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_SKETCH_WIDTH = 80
+_WIDTH, _SKETCH_WIDTH = 100, 80
+_WIDEST_COLUMN = 50
 
 
 def to_markdown(view: View) -> str:
@@ -34,14 +40,25 @@ def _line(text: str) -> str:
     return _LIST_MARK.sub(r"\1\\\2", _text(text).strip())
 
 
+def _wrapped(text: str) -> str:
+    """A renderer joins the lines again. The margin leaves room for the escapes."""
+    lines = textwrap.wrap(
+        printable(text), _WIDTH - 10, break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(map(_line, lines))
+
+
 def _block(block: Block) -> str:
     match block:
         case Heading(text):
             return f"### {_text(text)}"
         case Paragraph(text, style):
-            return f"**{_text(text)}**" if style == "bold" else _line(text)
+            return f"**{_wrapped(text)}**" if style == "bold" else _wrapped(text)
+        case Command(text):
+            return "\n".join(f"    {line}" for line in command_lines(printable(text), _WIDTH - 4))
         case Items(title, items):
-            return f"### {_text(title)}\n\n" + "\n".join(f"- {_line(item)}" for item in items)
+            listed = ("- " + _wrapped(item).replace("\n", "\n  ") for item in items)
+            return f"### {_text(title)}\n\n" + "\n".join(listed)
         case Sketch(draw):
             return "\n".join(f"    {printable(line)}" for line in draw(_SKETCH_WIDTH))
         case Table():
@@ -49,10 +66,15 @@ def _block(block: Block) -> str:
     return ""
 
 
+def _cell(cell: Content) -> str:
+    return cell.text(_WIDEST_COLUMN) if isinstance(cell, CallPath) else cell_text(cell)
+
+
 def _table(table: Table) -> str:
     rows = [table.titles, *(cells for cells, _ in table.rows)]
-    lines = [[_text(cell_text(cell)) for cell in row] for row in rows]
-    widths = [max(4, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines = [[_text(_cell(cell)) for cell in row] for row in rows]
+    # One long cell must not widen all the rows.
+    widths = [min(max(4, *map(len, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
     layout = list(zip(widths, table.to_the_right, strict=True))
     lines.insert(1, [(":" if right else "-").rjust(width, "-") for width, right in layout])
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Iterable
 
 import rich.table
 from rich import box
@@ -12,6 +13,7 @@ from rich.text import Text
 from kptiprof.analysis.render.blocks import (
     Block,
     CallPath,
+    Command,
     Content,
     Gauge,
     Heading,
@@ -21,6 +23,7 @@ from kptiprof.analysis.render.blocks import (
     Table,
     View,
 )
+from kptiprof.analysis.render.formats.shell import command_lines
 from kptiprof.analysis.text import abridged, printable
 
 _PIPED_WIDTH = 100
@@ -45,13 +48,19 @@ def make_console() -> Console:
 
 
 def print_view(view: View) -> None:
-    console, previous = make_console(), None
-    for block in view.in_line():
+    print_blocks(view.in_line(), make_console())
+
+
+def print_blocks(
+    blocks: Iterable[Block], console: Console, rule: box.Box = box.SIMPLE_HEAD
+) -> None:
+    previous = None
+    for block in blocks:
         starts_anew = isinstance(block, Heading | Items | Table)
         follows_its_title = isinstance(previous, Heading) and not isinstance(block, Heading | Items)
         if starts_anew and previous and not follows_its_title:
             console.print()
-        _print(console, block)
+        _print(console, block, rule)
         previous = block
 
 
@@ -59,7 +68,7 @@ def _plain(text: str, style: str = "") -> Text:
     return Text(printable(abridged(text, _LONGEST_TEXT)), style=style)
 
 
-def _print(console: Console, block: Block) -> None:
+def _print(console: Console, block: Block, rule: box.Box) -> None:
     match block:
         case Heading(text):
             console.print(_plain(text, "bold"))
@@ -69,6 +78,9 @@ def _print(console: Console, block: Block) -> None:
                 if indent
                 else _plain(text, style)
             )
+        case Command(text, indent):
+            for part in command_lines(printable(text), console.width - indent):
+                console.print(Text(" " * indent + part), soft_wrap=True)
         case Items(title, items):
             console.print(_plain(title, "bold"))
             for item in items:
@@ -78,10 +90,10 @@ def _print(console: Console, block: Block) -> None:
             for row in draw(console.width):
                 console.print(_plain(row), no_wrap=True)
         case Table():
-            console.print(_fitted(block, console))
+            console.print(_fitted(block, console, rule))
 
 
-def _fitted(table: Table, console: Console) -> rich.table.Table:
+def _fitted(table: Table, console: Console, rule: box.Box) -> rich.table.Table:
     bar = "#" if console.options.ascii_only else "\u2588"
 
     def text(cell: Content, room: int = 0) -> str:
@@ -100,7 +112,7 @@ def _fitted(table: Table, console: Console) -> rich.table.Table:
     # Call paths stand in the last column.
     room = console.width - sum(list(widths.values())[:-1]) - 1
     drawn = rich.table.Table(
-        box=box.SIMPLE_HEAD,
+        box=rule,
         show_header=any(table.titles),
         show_edge=False,
         pad_edge=False,

@@ -22,6 +22,7 @@ from kptiprof.analysis.render.prose.caveats import comparison_notes
 from kptiprof.analysis.render.prose.throughput import cost_sentence, fit_sentence
 from kptiprof.analysis.render.prose.verdict import verdict_blocks
 from kptiprof.analysis.render.scales import Scale
+from kptiprof.analysis.render.views.advice import advice_blocks
 from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_PATH
 from kptiprof.analysis.render.views.ledger import ledger_blocks
 from kptiprof.analysis.render.views.parts import (
@@ -35,6 +36,7 @@ from kptiprof.analysis.render.views.parts import (
 )
 from kptiprof.analysis.render.views.servers import folded_tiers, server_blocks
 from kptiprof.analysis.render.views.setting import setting_table
+from kptiprof.analysis.results.advice import advise
 from kptiprof.analysis.results.application import ApplicationCost
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.runs.sides import Side
@@ -73,7 +75,7 @@ def diff_view(
 
     chapters: dict[str, list[Block]] = {
         "Tiers": [OnPage(partial(folded_tiers, ledger)) for ledger in ledgers[:1]],
-        "Throughput": [*_throughput(comparison, of_average), _states(comparison)],
+        "Throughput": [*throughput_blocks(comparison, of_average), states_block(comparison)],
         "Where the time went": [
             *(block for ledger in ledgers for block in blocks_of(ledger)),
             *_events(comparison.events),
@@ -83,6 +85,7 @@ def diff_view(
             for ledger in ledgers
             for block in server_blocks(ledger, _chosen(comparison, ledger))
         ],
+        "Advice": list(advice_blocks(advise(comparison))),
         "Flame graph": [OnPage(lambda: charts.flames.differential_flames(comparison, chosen))],
         "Latency": [OnPage(lambda: charts.latency.latency_charts(list(traced.values())))],
         "Timeline": [picture(lambda: charts.timeline.timeline(traced, comparison.splits))],
@@ -121,7 +124,7 @@ def prediction_cells(loss: PhaseLoss | None, row: Throughput, of_average: bool) 
     return [percent(change), loss.largest_bucket or ""]
 
 
-def _throughput(comparison: Comparison, of_average: bool) -> Blocks:
+def throughput_blocks(comparison: Comparison, of_average: bool) -> Blocks:
     figures = shown = comparison.figures
     if len(figures) > _MOST_FIGURES:
         shown = sorted(figures, key=lambda row: -abs(row.loss_pct))[:_MOST_FIGURES]
@@ -142,7 +145,7 @@ def _throughput(comparison: Comparison, of_average: bool) -> Blocks:
     yield picture(lambda: charts.runs.compared_runs({"": comparison}))
 
 
-def _states(comparison: Comparison) -> Block:
+def states_block(comparison: Comparison) -> Block:
     if comparison.state_changes:
         return changes_table(comparison.state_changes)
     known = comparison.base.state and comparison.new.state

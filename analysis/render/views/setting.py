@@ -11,7 +11,7 @@ _LONGEST = 2000
 
 def setting_table(sides: dict[str, Side]) -> OnPage:
     def make() -> Blocks:
-        facts, table = [_facts(side) for side in sides.values()], Table("", *sides)
+        facts, table = [setting_facts(side) for side in sides.values()], Table("", *sides)
         for name in dict.fromkeys(name for own in facts for name, text in own.items() if text):
             table.add(name, *(own.get(name, "") for own in facts))
         yield table
@@ -25,7 +25,7 @@ def _some(items: list[str], separator: str = ", ") -> str:
     return separator.join(first_few(distinct, _MOST_NAMED, "and {} more"))
 
 
-def _facts(side: Side) -> dict[str, str]:
+def setting_facts(side: Side) -> dict[str, str]:
     manifests = [recording.manifest for recording in side.recordings]
     captures = [capture for record in side.runs for capture in record.run.captures]
     nodes = [node for manifest in manifests for node in manifest.nodes]

@@ -1,0 +1,139 @@
+"""Advice for the application: the same work in fewer syscalls."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import lru_cache
+
+from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.results.advice.model import FewerCalls
+from kptiprof.analysis.results.advice.setback import Setback
+from kptiprof.analysis.results.estimate.likely import Range
+from kptiprof.analysis.stacks import frames
+from kptiprof.analysis.stacks.frames import Entry
+
+LARGER_REQUESTS, FEWER_CALLS = "larger-requests", "fewer-calls"
+_LARGER, _FEWER = 16, 2
+# The largest request that is still to grow. It then reaches Lustre's usual stripe size.
+_LARGEST_BYTES, _PAGE_BYTES = 64 * 1024, 4096
+_TRANSFERS = re.compile(r"p?(read|write)(64|v|v2)?")
+# These change nothing, so a program can keep their answers.
+_QUESTIONS = re.compile(
+    r"(new)?[fl]?stat(at|x|fs)?(64)?|f?access(at2?)?|readlink(at)?|[fl]?(get|list)xattr|lseek|uname"
+    r"|get(p?pid|tid|e?[ug]id|cwd|rusage|timeofday)"
+)
+_COPYING = re.compile(
+    r"_*(raw_)?copy_(user|mc)\w*|rep_(movs|stos)\w*|_*mem(cpy|move|set)\w*|clear_page\w*"
+    r"|__arch_copy\w+|_copy_(to|from)_iter|copy_page_\w+_atomic|copy(in|out)|\w*(crc32|csum)\w*"
+)
+_NEW_PAGE = re.compile(r"alloc.*(page|folio)|(page|folio).*alloc|charge|add_to_page|add_folio|lru")
+_EACH_PAGE = re.compile(r"page|folio|write_(begin|end)|xas_|fault_in|iov_iter|dirty|perform_write")
+# Of the growth in CPU time. A syscall that has less had little part in the loss.
+_LEAST_PART = 0.15
+# What the model may be off by: all in all, and in the code that it takes to run once a call.
+_MODEL, _ONCE_A_CALL = Range(0.9, 1.1), 0.6
+# The program's own work for each call is not known. At most this much of the call's is assumed.
+_WRAPPER = 0.25
+
+
+class _Paid(Enum):
+    CROSSING = auto()
+    CALL = auto()
+    PAGE = auto()  # that a request touches
+    BYTE = auto()
+    WAIT = auto()
+    PEER = auto()  # waiting for another thread
+
+
+def call_advice(setback: Setback) -> Iterator[FewerCalls]:
+    for name in _grown_syscalls(setback):
+        size = _request_bytes(setback, name) if _TRANSFERS.fullmatch(name) else None
+        if _QUESTIONS.fullmatch(name):
+            kind, factor = FEWER_CALLS, _FEWER
+            saved = [dict.fromkeys(set(_Paid) - {_Paid.PEER}, 1 - 1 / factor)] * 3
+        elif size and size <= _LARGEST_BYTES and not _talks_to_peers(setback, name):
+            kind, factor, saved = LARGER_REQUESTS, _LARGER, _saved_by_larger(size)
+        else:
+            continue
+        (_, low), (ns, _), (_, high) = (_saving(setback, name, shares) for shares in saved)
+        user_ns = setback.mean(lambda account: account.bucket_ns(frames.USER))[0]
+        wrapper_ns = min(user_ns * (1 - 1 / factor), _WRAPPER * high.high)
+        ends = Range(low.low * _MODEL.low, high.high * _MODEL.high + wrapper_ns)
+        yield FewerCalls(
+            kind=kind,
+            gain=setback.gain(ns, ends),
+            side=setback.slower,
+            syscall=name,
+            factor=factor,
+            request_bytes=size,
+        )
+
+
+def _grown_syscalls(setback: Setback) -> list[str]:
+    if not (matrix := setback.phase.matrix):
+        return []
+    grown: Counter[str] = Counter()
+    growth = (matrix.new_mean - matrix.base_mean) * matrix.on_cpu * setback.sign
+    for (_, path), ns in zip(matrix.entries, growth.tolist(), strict=True):
+        grown.update(dict.fromkeys(path[1:2], ns))
+    least_ns = max(_LEAST_PART * float(growth.sum()), matrix.smallest_ns / 2 / matrix.stretch)
+    is_made = setback.accounts[0].syscalls.get
+    return [name for name, ns in grown.items() if ns >= least_ns and is_made(name)]
+
+
+def _request_bytes(setback: Setback, name: str) -> float | None:
+    """None where the recording has no sizes."""
+    moved = calls = 0.0
+    for account in setback.accounts:
+        rows = account.span.rows("syscalls")
+        rows = rows[(rows["name"] == name).to_numpy()]
+        moved += float(rows["bytes"] @ rows["share"])
+        calls += float((rows["count"] - rows["errors"]) @ rows["share"])
+    return moved / calls if moved and calls > 0 else None
+
+
+def _talks_to_peers(setback: Setback, name: str) -> bool:
+    """On a pipe or a socket, the size of a message is part of a protocol."""
+    times: Counter[bool] = Counter()
+    for (_, path), ns in setback.accounts[0].entries.items():
+        if path[1:2] == (name,):
+            is_socket = any(frame.startswith("sock_") for frame in path[2:])
+            times.update({is_socket or frames.is_peer_wait(frames.WAIT, path): ns})
+    return times[True] > _LEAST_PART * times.total()
+
+
+def _saved_by_larger(size: float) -> list[dict[_Paid, float]]:
+    """The share of each kind of time that goes: at least, most likely and at most."""
+    calls = 1 - 1 / _LARGER
+    pages = max(min(calls, 1 - size / _PAGE_BYTES), 0.0)
+    likely = {_Paid.CROSSING: calls, _Paid.CALL: calls, _Paid.PAGE: pages}
+    least = {kind: share * _ONCE_A_CALL for kind, share in likely.items()} | {_Paid.CROSSING: calls}
+    return [least, likely, likely | dict.fromkeys((_Paid.PAGE, _Paid.WAIT), calls)]
+
+
+def _saving(setback: Setback, name: str, shares: dict[_Paid, float]) -> tuple[float, Range]:
+    stretch = setback.phase.matrix.stretch if setback.phase.matrix else 1.0
+
+    def saved_ns(account: WorkloadAccount) -> float:
+        own = ((e, ns) for e, ns in account.entries.items() if e[1][1:2] == (name,))
+        # Sleeping holds no other thread up.
+        return sum(
+            ns * shares.get(_paid(e), 0.0) / (stretch if e[0] == frames.WAIT else 1)
+            for e, ns in own
+        )
+
+    return setback.mean(saved_ns)
+
+
+@lru_cache(maxsize=1 << 16)
+def _paid(entry: Entry) -> _Paid:
+    bucket, below = entry[0], entry[1][2:]
+    if bucket == frames.WAIT:
+        return _Paid.PEER if frames.is_peer_wait(*entry) else _Paid.WAIT
+    if bucket == frames.ENTRY_EXIT:
+        return _Paid.CROSSING
+    is_copy = bucket != frames.THUNKS and any(map(_COPYING.fullmatch, below[-1:]))
+    if is_copy or bucket == frames.FAULTS or any(map(_NEW_PAGE.search, below)):
+        return _Paid.BYTE
+    return _Paid.PAGE if any(map(_EACH_PAGE.search, below)) else _Paid.CALL
