@@ -140,7 +140,8 @@ _OPTIONS = (
     click.option(
         "--count",
         metavar="EVENT,...",
-        help="Events to count, or none. [default: cycles, instructions and misses, given a PMU]",
+        help="Events that perf names, `mitigations` for this CPU's TLB and branch events, or none. "
+        "[default: cycles, instructions and misses, given a PMU]",
     ),
     click.option(
         "--frequency",

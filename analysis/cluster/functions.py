@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from kptiprof.analysis.cluster.callers import Caller, sampled_callers
 from kptiprof.analysis.cluster.silence import SAMPLER, silent_probes
 from kptiprof.analysis.runs.spans import Span
 from kptiprof.analysis.runs.sums import run_table
@@ -49,6 +50,8 @@ class FunctionRow:
     p99_ns: float | None = None
     latency: list[dict[str, float]] = field(default_factory=list)
     calls: list[CallRow] = field(default_factory=list)
+    callers: list[Caller] = field(default_factory=list)
+    in_a_pack: bool = True  # or else it was asked for with --probe
 
 
 def function_rows(spans: list[Span]) -> list[FunctionRow]:
@@ -69,6 +72,8 @@ def function_rows(spans: list[Span]) -> list[FunctionRow]:
     histograms: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for (*key, log2_ns), count in latency.groupby([*_FUNCTION, "log2_ns"])["count"].sum().items():
         histograms[key[0], key[1]][log2_ns] = count / len(spans)
+    callers = sampled_callers((span.record for span in spans), {name for name, _ in mechanisms})
+    in_packs = {point.function for pack in catalog.packs.values() for point in pack.points}
     rows = []
     for (name, module), mechanism in mechanisms.items():
         own, bins = by_function.get((name, module), calls[:0]), histograms[name, module]
@@ -89,6 +94,8 @@ def function_rows(spans: list[Span]) -> list[FunctionRow]:
                 p99_ns=quantile_ns(bins, 0.99),
                 latency=bin_rows(bins),
                 calls=_call_rows(own, len(spans)),
+                callers=callers.get(name, []),
+                in_a_pack=name in in_packs,
             )
         )
     if silent := {each.probe for each in silent_probes(s.record for s in spans)} - {SAMPLER}:

@@ -25,9 +25,9 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Command:
-    """A shell command, which must still run when it is copied."""
+    """Shell commands, each as its words, to be run in turn. Once copied, they must still work."""
 
-    text: str
+    steps: Sequence[Sequence[str]]
     indent: int = 2
 
 

@@ -217,6 +217,10 @@ def is_thunk(name: str) -> bool:
     return _THUNK[name]
 
 
+def is_trampoline(name: str) -> bool:
+    return _TRAMPOLINE[name]
+
+
 def thunk_owner(name: str) -> str | None:
     """The key of the only mechanism that runs this thunk."""
     return next((key for key, names in _THUNK_OWNERS.items() if names[name]), None)

@@ -22,6 +22,7 @@ _STRAY = 0.1
 # The other side must have this share of such calls' time in their place.
 _REARRANGED = 0.25
 _MOST_BYPASSED = 3
+_WELL_KNOWN = 8  # times the weight that tells a function's presence, to tell its size
 _SAME_PLACE, _SIMILAR_NAME = 0.5, 0.6
 
 
@@ -63,7 +64,7 @@ def match_paths(
     lone = set(functions[0]).symmetric_difference(functions[1])
     places = _find_places(sides, lone, {*functions[0], *functions[1]})
     renamed = _renames(*(_by_function(side, places, lone, telling) for side in sides))
-    settled = _settle(sides, places)
+    settled = _settle(sides, places, {*renamed, *renamed.values()}, _WELL_KNOWN * telling)
     return Matching({e: _marked(e, place, renamed) for e, place in settled.items()}, renamed)
 
 
@@ -118,7 +119,12 @@ def _without_detours(path: Frames, calls: list[set[_Call]], kernel: Collection[s
     return tuple(kept)
 
 
-def _settle(sides: Sequence[Weights], places: Mapping[Entry, Entry]) -> dict[Entry, Entry]:
+def _settle(
+    sides: Sequence[Weights],
+    places: Mapping[Entry, Entry],
+    renamed: Collection[str],
+    telling: float,
+) -> dict[Entry, Entry]:
     """Where each rearranged path is to count."""
     totals = [_totals((places[e], ns) for e, ns in side.items()) for side in sides]
     strays = [_totals((places[e], ns) for e, ns in s.items() if places[e] != e) for s in sides]
@@ -127,14 +133,43 @@ def _settle(sides: Sequence[Weights], places: Mapping[Entry, Entry]) -> dict[Ent
     surplus = {
         p: min(max(ns, -strays[0].get(p, 0.0)), strays[1].get(p, 0.0)) for p, ns in growth.items()
     }
-    joined, settled = _neighbours(growth, surplus), {}
+    # Between two large sums that match, a little is always left over.
+    notable = {
+        place: ns
+        for place, ns in surplus.items()
+        if abs(ns) >= _STRAY * max(own.get(place, 0.0) for own in strays)
+    }
+    joined, settled = _neighbours(growth, notable), {}
     for side, own, sign in zip(sides, strays, (-1, 1), strict=True):
+        left = {place: sign * ns for place, ns in notable.items() if sign * ns >= telling}
+        unmatched = _unmatched_calls(side, places, left, renamed)
         for entry in side:
             if (place := places[entry]) in joined:
                 settled[entry] = joined[place]
             elif place != entry and sign * surplus[place] <= (1 - _REARRANGED) * own[place]:
-                settled[entry] = place
+                is_left = unmatched.get(place) == _first_stray(entry, place)
+                settled[entry] = entry if is_left else place
     return {entry: place for entry, place in settled.items() if entry != place}
+
+
+def _first_stray(entry: Entry, place: Entry) -> str:
+    return next((name for name in entry[1] if name not in place[1]), "")
+
+
+def _unmatched_calls(
+    side: Weights, places: Mapping[Entry, Entry], surplus: Weights, renamed: Collection[str]
+) -> dict[Entry, str]:
+    """Among calls that were rearranged, the one whose size is that of what is left over."""
+    calls: dict[Entry, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for entry, weight in side.items():
+        if (place := places[entry]) in surplus and place != entry:
+            calls[place][_first_stray(entry, place)] += weight
+    found = {}
+    for place, own in calls.items():
+        near = (name for name, ns in own.items() if abs(ns - surplus[place]) <= _REARRANGED * ns)
+        if len(names := [name for name in near if name not in renamed]) == 1:
+            found[place] = names[0]
+    return found
 
 
 def _neighbours(growth: Weights, surplus: Weights) -> dict[Entry, Entry]:

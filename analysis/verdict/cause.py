@@ -55,6 +55,7 @@ class Reason(Enum):
     ITS_PLACE = auto()
     BY_TURNS = auto()
     OWN_THUNKS = auto()
+    BY_COUNTERS = auto()
 
 
 _UNPLACED = (Reason.SMALLER_PART, Reason.UNUSUAL_PLACE, Reason.SAME_PLACE, Reason.LIKE_DRIFT)
@@ -73,6 +74,7 @@ class Evidence:
     spills_over: bool = False
     may_be_drift: bool = False  # a change in the machine's own speed would look the same
     thunks: Mapping[str, float] = field(default_factory=dict)  # the samples in them, by mechanism
+    counted: frozenset[str] = frozenset()  # the mechanisms that cause the misses which grew
     in_servers: bool = False  # the places are those in the servers' own ledgers
     is_paired: bool = False  # the throughput changed between runs that took turns together
     is_relative: bool = False  # the first place grew against the rest of its own run
@@ -185,6 +187,11 @@ def _by_bucket(suspects: list[str], changes: list[StateChange], seen: Evidence) 
         return Cause(Reason.CONFOUNDED, fitting or suspects, others=others)
     companions = [key for key in fitting if _COMES_WITH.get(key) in fitting]
     leading = [key for key in fitting if key not in companions]
+    counted = [key for key in leading if key in seen.counted and places[:1] == [DIFFUSE]]
+    if len(counted) == 1 and (len(leading) > 1 or seen.may_be_drift) and _carries(counted[0], seen):
+        # A lower clock causes no misses, but a busy neighbour may.
+        cause = _single_out(counted[0], [], changes, replace(seen, may_be_drift=False))
+        return replace(cause, reason=Reason.BY_COUNTERS, only_likely=True)
     if len(leading) == 1 and _carries(leading[0], seen):
         return _single_out(leading[0], companions, changes, seen)
     sampled = [key for key in seen.thunks if key in leading]

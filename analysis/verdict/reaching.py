@@ -81,8 +81,13 @@ def reach_verdict(
         verdict = _through_servers(_placed(verdict, ledger, has_phases=len(phases) > 2), ledger)
     diffuse = phases[0].diffuse if phases and verdict.place else None
     # Counters cover the whole run, so they speak only where that slowed evenly.
-    if events and diffuse and diffuse.beyond_noise() and diffuse.factor >= _EVEN_SLOWDOWN:
-        verdict = replace(verdict, counter_clue=events.explain_slowdown())
+    if (
+        events
+        and diffuse
+        and diffuse.beyond_noise()
+        and diffuse.factor**verdict.sign >= _EVEN_SLOWDOWN
+    ):
+        verdict = replace(verdict, counter_clue=events.explain_slowdown(verdict.sign))
     may_drift = _like_drift(verdict) and not took_turns(base.usable, new.usable)
     if may_drift and not verdict.in_servers and (control := _still_control(verdict, base, new)):
         # A neighbour that takes only memory bandwidth would not show in the control.
@@ -276,6 +281,7 @@ def _with_cause(
         ),
         is_relative=any([f.bucket] == places[:1] and f.is_relative for f in verdict.findings),
         is_paired=verdict.throughput == "changed" and are_paired(base.plain, new.plain),
+        counted=verdict.counter_clue.mechanisms if verdict.counter_clue else frozenset(),
         tier=verdict.tier,
         stragglers={node.name for spread in verdict.stragglers for node in spread.nodes},
         provisional=is_unsure,

@@ -171,11 +171,20 @@ def test_the_emitted_script_runs_alone_and_imports(cli, counts_program):
 @pytest.mark.parametrize("backend", ["libbpf", "perf"])
 def test_events_are_counted_by_mode_in_all_descendants(record, cli, backend):
     """With software events: the hardware's take the same path, where there is a PMU."""
-    options = ["--backend", backend, "--count", "context-switches,page-faults", "-q"]
+    options = [
+        "--backend",
+        backend,
+        "--count",
+        "context-switches,page-faults,task-clock,faults:u",
+        "-q",
+    ]
     script = f"{bundled.bundled(bundled.WORKLOAD)} pingpong --pin --ops 1000; true"
     path = record(*options, "sh", "-c", script)
     rows = cli("report", path, "--json").json["event_counts"]
     counts = {(row["event"], row["mode"]): row["count"] for row in rows}
     assert counts["context-switches", "kernel"] == pytest.approx(2, abs=0.5)
     assert counts["context-switches", "user"] == 0 < counts["page-faults", "user"]
+    assert counts["faults:u", "user"] == counts["page-faults", "user"]
+    assert ("faults:u", "kernel") not in counts
+    assert counts["task-clock", "all"] > 0
     assert "context-switches" in cli("diff", path, path).out

@@ -234,7 +234,7 @@ class Counters(_Line):
 
 
 class Count(_Line):
-    """An event's total in one `mode`, user or kernel, while it was `running` on the PMU."""
+    """An event's total in one `mode`, user, kernel or all, while it was `running` on the PMU."""
 
     event: str
     mode: str

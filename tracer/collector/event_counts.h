@@ -3,7 +3,7 @@
 
 #include "options.h"
 
-/* A bit for `options.events`; 0 for an unknown name. */
-unsigned event_named(const char *name);
+/* From TYPE:CONFIG:CONFIG1:CONFIG2:MODE:NAME, which must outlive it. */
+bool counter_parse(const char *text, struct counter *counter);
 /* From the root's next exec until stdin ends. */
 int event_counts_run(const struct options *options);

@@ -274,7 +274,7 @@ static int trace(struct caller caller, int argc, char **argv)
     options_parse(&session.options, argc, argv);
     setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
     caller_confine(caller, &session.options);
-    if (session.options.events)
+    if (session.options.counter_count)
         return event_counts_run(&session.options);
     /* With no kptiprof beside it, the capture must describe its node. */
     alone = !session.options.watch_stdin && !session.options.check_only;

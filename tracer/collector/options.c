@@ -35,7 +35,8 @@ static const char usage[] =
     "  --function M:F     count and time module M's function F; both may be globs (repeatable)\n"
     "  --rpcs NAME        time the RPCs of lustre or nfs, and read its counters (repeatable)\n"
     "  --btf FILE         take the kernel's types from this file\n"
-    "  --count EVENT      trace nothing; count this in --await-exec's process (repeatable)\n"
+    "  --count COUNTER    trace nothing; count TYPE:CONFIG:CONFIG1:CONFIG2:MODE:NAME in\n"
+    "                     --await-exec's process (repeatable)\n"
     "  --without NAME     do not use task-btf, mmap, batch, cycles, fentry, kprobes or\n"
     "                     shared-events (repeatable)\n";
 
@@ -173,9 +174,9 @@ void options_parse(struct options *options, int argc, char **argv)
             options->btf_file = optarg;
             break;
         case 'C':
-            if (!event_named(optarg))
-                refuse("unknown event: ", optarg);
-            options->events |= event_named(optarg);
+            if (options->counter_count == MAX_COUNTERS ||
+                !counter_parse(optarg, &options->counters[options->counter_count++]))
+                refuse("bad or surplus counter: ", optarg);
             break;
         case 'h':
             fputs(usage, stdout);
@@ -184,7 +185,7 @@ void options_parse(struct options *options, int argc, char **argv)
             refuse("bad option", "");
         }
     }
-    if (options->events && (options->root_count != 1 || options->roots_are_running))
+    if (options->counter_count && (options->root_count != 1 || options->roots_are_running))
         refuse("--count needs one --await-exec", "");
     if (optind < argc)
         refuse("unexpected argument: ", argv[optind]);

@@ -23,6 +23,15 @@ enum fast_path {
 #define REQUEST_FINISH '\n'
 #define REQUEST_ALIGN 'a'
 
+#define MAX_COUNTERS 128
+
+struct counter {
+    unsigned type;
+    unsigned long long config[3];
+    char mode[8]; /* user, kernel or all */
+    const char *name;
+};
+
 struct options {
     pid_t roots[MAX_ROOTS];
     size_t root_count;
@@ -31,7 +40,8 @@ struct options {
     unsigned protocols;     /* a bit for each enum protocol */
     bool roots_are_running; /* false: each waits to exec the workload */
     const char *btf_file;   /* the kernel's types, where it does not describe itself */
-    unsigned events;        /* a bit for each one to count, in place of tracing */
+    struct counter counters[MAX_COUNTERS]; /* in place of tracing */
+    size_t counter_count;
     bool follows_job;
     uid_t job_uid;
     uid_t only_uid; /* if not 0, roots of any other user are ignored */

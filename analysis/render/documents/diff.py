@@ -34,6 +34,7 @@ from kptiprof.analysis.render.prose.results import (
     profile_comparison_notes,
     study_notes,
 )
+from kptiprof.analysis.render.shell import one_line
 from kptiprof.analysis.results.advice import advise
 from kptiprof.analysis.results.advice.model import Advice, FewerCalls, Setting
 from kptiprof.analysis.results.application import ApplicationCost
@@ -52,6 +53,7 @@ from kptiprof.analysis.verdict.model import Verdict
 class EventDoc(DeltaDoc):
     event: str
     mode: str
+    coverage: float
 
 
 class FunctionChangeDoc(Declared):
@@ -267,7 +269,7 @@ def _advice_doc(advice: Advice, comparison: Comparison) -> AdviceDoc:
         advice,
         action=action(advice),
         security=security(advice),
-        confirm=confirmation(advice),
+        confirm=one_line(confirmation(advice)),
         side="new" if advice.side is comparison.new else "base",
         add_parameters=list(setting.lever.parameters) if setting else [],
         remove_parameters=list(setting.lever.removes) if setting else [],

@@ -73,6 +73,12 @@ class CallDoc(Declared):
     self_ns: Real
 
 
+class CallerDoc(Declared):
+    name: str
+    samples: int
+    share: float
+
+
 class FunctionDoc(TimedDoc):
     module: str
     layer: str | None
@@ -81,6 +87,7 @@ class FunctionDoc(TimedDoc):
     self_ns: Real
     blocked_ns: Real
     calls: list[CallDoc]
+    callers: list[CallerDoc]
 
 
 class CounterCheckDoc(Declared):

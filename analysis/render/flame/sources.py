@@ -35,6 +35,7 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
+from kptiprof.analysis.stacks.matching import Matching
 from kptiprof.analysis.stacks.places import places_of
 from kptiprof.analysis.stacks.profile_rows import TRACING
 from kptiprof.analysis.text import abridged, counted, duration, listed
@@ -53,6 +54,10 @@ _DESCRIPTIONS = {
     "helpers": "on-CPU time outside the workload",
 }
 _JOINED = "the client's time, with the servers' scaled into its waits"
+_MATCHED = (
+    "The two sides ran different builds. Functions that were only renamed or inlined count as part "
+    "of their callers; `diff --by function` names them."
+)
 _LONGEST_TITLE = 36
 _MARKED = (frames.THUNKS, frames.WAIT, frames.RUN_QUEUE, TRACING)
 
@@ -129,8 +134,9 @@ def compared_profiles(
     if nodes:
         spans = narrowed_spans(before, nodes), narrowed_spans(after, nodes)
         before, after = prepare_accounts(*spans, is_one_state(comparison.state_changes))
-    was = _profile(base, ledger.unit, before, time, phase, nodes, reach)
-    now = _profile(new, ledger.unit, after, time, phase, nodes, reach)
+    matching = ledger.matrix.matching
+    was = _profile(base, ledger.unit, before, time, phase, nodes, reach, matching)
+    now = _profile(new, ledger.unit, after, time, phase, nodes, reach, matching)
     if time == "all" and ledger.unexplained and not (nodes or reach.rpc):
         now.notes.insert(
             0,
@@ -248,6 +254,7 @@ def _profile(
     phase: str,
     nodes: NodeChoice,
     reach: Reach,
+    matching: Matching | None = None,
 ) -> Profile:
     if not accounts:
         raise KptiprofError(f"No usable run in {side.name} traced {nodes.text}.")
@@ -267,6 +274,8 @@ def _profile(
     times = {entry: ns for entry, ns in mean_entries(drawn).items() if entry[0] in TIMES[time]}
     if time == "helpers":
         times = _helpers(side, accounts, nodes.roles, by_thread)
+    if matching:
+        times, lacking = matching.merge(times), [*lacking, _MATCHED]
     runs = [account.span.record.run for account in accounts]
     only = f"; only {nodes.text}" if nodes else ""
     subject = abridged("; ".join(filter(None, side.commands))) or "What was running"

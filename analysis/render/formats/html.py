@@ -22,6 +22,7 @@ from kptiprof.analysis.render.blocks import (
     is_empty,
 )
 from kptiprof.analysis.render.flame.svg import flame_asset
+from kptiprof.analysis.render.shell import one_line
 from kptiprof.analysis.text import printable
 from kptiprof.tracer.version import VERSION
 
@@ -70,8 +71,8 @@ def _block(block: Block) -> str:
             return f"<h3>{_text(text)}</h3>"
         case Paragraph(text, style, indent):
             return f"<p{_classes(style, 'inset' * (indent > 2))}>{_text(text)}</p>"
-        case Command(text):
-            return f"<pre>{_text(text)}</pre>"
+        case Command(steps):
+            return f"<pre>{_text(one_line(steps))}</pre>"
         case Items(title, items):
             listed = "".join(f"<li>{_text(item)}</li>" for item in items)
             return f"<h3>{_text(title)}</h3>" * bool(title) + f"<ul>{listed}</ul>"

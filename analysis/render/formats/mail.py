@@ -9,7 +9,6 @@ from rich.console import Console
 from kptiprof.analysis.render.blocks import (
     Block,
     CallPath,
-    Command,
     Content,
     Gauge,
     Heading,
@@ -40,7 +39,7 @@ def _ascii(text: str) -> str:
 def _in_ascii(block: Block) -> Block:
     """Before the layout, since an escape is wider than the letter that it stands for."""
     match block:
-        case Heading() | Paragraph() | Command():
+        case Heading() | Paragraph():
             return replace(block, text=_ascii(block.text))
         case Items(title, items):
             return Items(_ascii(title), list(map(_ascii, items)))

@@ -16,12 +16,12 @@ from kptiprof.analysis.render.blocks import (
     View,
     cell_text,
 )
-from kptiprof.analysis.render.formats.shell import command_lines
+from kptiprof.analysis.render.shell import command_lines
 from kptiprof.analysis.text import printable
 
 # An underscore between two letters or digits cannot start emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
-_LIST_MARK = re.compile(r"^( *\d*)([-+.)=])")
+_LIST_MARK = re.compile(r"^( *\d*)([-+=]|[.)](?!\d))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _WIDTH, _SKETCH_WIDTH = 100, 80
 _WIDEST_COLUMN = 50
@@ -54,8 +54,8 @@ def _block(block: Block) -> str:
             return f"### {_text(text)}"
         case Paragraph(text, style):
             return f"**{_wrapped(text)}**" if style == "bold" else _wrapped(text)
-        case Command(text):
-            return "\n".join(f"    {line}" for line in command_lines(printable(text), _WIDTH - 4))
+        case Command(steps):
+            return "\n".join(f"    {line}" for line in command_lines(steps, _WIDTH - 4))
         case Items(title, items):
             listed = ("- " + _wrapped(item).replace("\n", "\n  ") for item in items)
             return f"### {_text(title)}\n\n" + "\n".join(listed)

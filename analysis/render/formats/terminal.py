@@ -23,7 +23,7 @@ from kptiprof.analysis.render.blocks import (
     Table,
     View,
 )
-from kptiprof.analysis.render.formats.shell import command_lines
+from kptiprof.analysis.render.shell import command_lines
 from kptiprof.analysis.text import abridged, printable
 
 _PIPED_WIDTH = 100
@@ -78,9 +78,9 @@ def _print(console: Console, block: Block, rule: box.Box) -> None:
                 if indent
                 else _plain(text, style)
             )
-        case Command(text, indent):
-            for part in command_lines(printable(text), console.width - indent):
-                console.print(Text(" " * indent + part), soft_wrap=True)
+        case Command(steps, indent):
+            for part in command_lines(steps, console.width, indent):
+                console.print(Text(part), soft_wrap=True)
         case Items(title, items):
             console.print(_plain(title, "bold"))
             for item in items:

@@ -1,7 +1,6 @@
 """Advice in words: what to do, what that gives up, and how to check it."""
 
 from kptiprof.analysis.render.prose.commands import (
-    diff_command,
     record_command,
     state_option,
     sweep_command,
@@ -107,8 +106,8 @@ def security(advice: Advice) -> str | None:
     return f"Through {names}, code on the node could then {harm}. {_DECISION}"
 
 
-def confirmation(advice: Advice) -> str:
-    """The command that measures the gain."""
+def confirmation(advice: Advice) -> list[list[str]]:
+    """The commands that measure the gain."""
     side = advice.side
     if isinstance(advice, Setting) and (advice.lever.parameters or advice.lever.removes):
         now = levers.booted_with(advice.host)
@@ -116,11 +115,11 @@ def confirmation(advice: Advice) -> str:
         states = state_option("now", now) + state_option(
             "advised", [*then, *advice.lever.parameters]
         )
-        return sweep_command(side, states, advice.host, advice.roles)
+        return [sweep_command(side, states, advice.host, advice.roles)]
     if isinstance(advice, Setting) and advice.kind == levers.PER_TASK:
         preset = "ssbd" if "ssbd" in advice.lever.mechanisms else "ibpb"
-        return sweep_command(side, ["--states", f"{preset},off"], advice.host, ())
-    return f"{record_command(side, _ADVISED)} && {diff_command(side.name, _ADVISED)}"
+        return [sweep_command(side, ["--states", f"{preset},off"], advice.host, ())]
+    return [record_command(side, _ADVISED), ["kptiprof", "diff", side.name, _ADVISED]]
 
 
 def gain_text(gain: Gain) -> str:

@@ -115,6 +115,8 @@ def cause_sentences(cause: Cause, changes: list[StateChange]) -> str:
             shares = cause.seen.thunks if cause.seen else {}
             parts = [f"{shares[key]:.0%} those of {names_of([key])}" for key in cause.suspects]
             return f"Of the thunks that were sampled, {listed(parts).replace('% ', '% are ', 1)}."
+        case Reason.BY_COUNTERS:
+            return f"Of what differs, only {what} is known to cause the misses that grew."
         case Reason.BY_TURNS:
             return (
                 f"The two sides ran at once, by turns, and differ in nothing but {what}, which can "

@@ -1,6 +1,5 @@
 """The command lines that would make a side's recording again, or try another state."""
 
-import shlex
 from collections.abc import Sequence
 
 from kptiprof.analysis.runs.sides import Side
@@ -10,10 +9,11 @@ from kptiprof.tracer.recording.sweep_folder import ALL_OFF
 
 _ROLE_OPTIONS = {CLIENT: "clients", "mds": "mds", "oss": "oss", "server": "oss", ROUTER: "routers"}
 _FEWEST_PAIRS = 5
+_LONGEST_COMMAND = 2000
 _USUAL_HZ = (997, 251)
 
 
-def record_command(side: Side, output: str) -> str:
+def record_command(side: Side, output: str) -> list[str]:
     manifest = side.recordings[0].manifest
     words = [
         "kptiprof",
@@ -24,21 +24,19 @@ def record_command(side: Side, output: str) -> str:
         str(max(len(side.traced), _FEWEST_PAIRS)),
     ]
     words += ["--mitigate", ",".join(manifest.mitigate)] * bool(manifest.mitigate)
-    return shlex.join([*words, *_workload(side)])
+    return [*words, *_workload(side)]
 
 
-def diff_command(*arguments: str) -> str:
-    return shlex.join(["kptiprof", "diff", *arguments])
-
-
-def sweep_command(side: Side, states: Sequence[str], host: HostState, roles: Sequence[str]) -> str:
+def sweep_command(
+    side: Side, states: Sequence[str], host: HostState, roles: Sequence[str]
+) -> list[str]:
     """`states` are its options that name them, and `roles` those of the nodes to reboot."""
     words = ["kptiprof", "sweep", *states]
     if roles:
         words += ["--switch", ",".join(dict.fromkeys(_ROLE_OPTIONS.get(r, r) for r in roles))]
     elif "KPTIPROF_GUEST" in host.raw and "--state" in states:
         words += _guest(host)
-    return shlex.join([*words, *_workload(side)])
+    return [*words, *_workload(side)]
 
 
 def abbreviated(parameters: Sequence[str], off: str) -> Sequence[str]:
@@ -74,4 +72,5 @@ def _workload(side: Side) -> list[str]:
     capture = side.traced[0].capture if side.traced else None
     if capture and capture.frequency_hz not in _USUAL_HZ:
         words += ["--frequency", str(capture.frequency_hz)]
-    return [*words, "--", *(manifest.command or ["COMMAND"])]
+    words += ["--", *(manifest.command or ["COMMAND"])]
+    return words if sum(map(len, words)) <= _LONGEST_COMMAND else ["--", "COMMAND"]

@@ -102,9 +102,9 @@ def details(verdict: Verdict) -> list[str]:
         and not (servers and servers.share > MOST)
         and tier_sentence(verdict.in_tier, sign),
         *map(straggler_sentence, verdict.stragglers),
+        verdict.counter_clue and _counter_clue(verdict.counter_clue),
         verdict.cause and cause_sentences(verdict.cause, verdict.changes),
         verdict.control and _control(verdict.control),
-        verdict.counter_clue and _counter_clue(verdict.counter_clue),
         not servers and verdict.hidden_cpu and _hidden_cpu(verdict.hidden_cpu),
         missing and f"Data from {missing} is missing; see the notes.",
     ]
@@ -224,7 +224,12 @@ def _control(change: Delta) -> str:
 def _counter_clue(clue: CounterClue) -> str:
     if not clue.misses:
         return "The cycle count did not change, which points to a lower clock or stolen time."
-    found = [f"{name} ({number(more)} more per {clue.unit})" for name, more in clue.misses.items()]
+    found = [
+        f"{each.name} ({each.share:.0%} of the extra cycles)"
+        if each.count is None
+        else f"{each.name} ({number(each.count)} more per {clue.unit})"
+        for each in clue.misses
+    ]
     return f"Hardware counters point to {listed(found)}."
 
 

@@ -21,7 +21,7 @@ def advice_blocks(advice: Sequence[Advice]) -> Blocks:
         yield Paragraph(action(each), "cyan")
         yield Paragraph(f"Saves {gain_text(each.gain)}.", indent=_INDENT)
         yield Paragraph(security(each) or "", "yellow", _INDENT)
-        when = "To confirm it" if confirmation(each).startswith("kptiprof sweep") else "Afterwards"
+        when = "Once it is done, to confirm it" if len(confirmation(each)) > 1 else "To confirm it"
         yield Paragraph(f"{when}:", "dim", _INDENT)
         yield Command(confirmation(each), _INDENT + 2)
     if hidden := len(advice[_MOST_SHOWN:]):

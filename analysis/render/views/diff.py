@@ -46,6 +46,7 @@ from kptiprof.analysis.verdict.model import Verdict
 from kptiprof.analysis.verdict.servers import find_in_servers
 
 _MOST_FIGURES = 8
+_WHOLE_RUN = 0.99
 _SIDES = ("base", "new")
 
 
@@ -157,5 +158,9 @@ def _events(changes: EventDeltas) -> Blocks:
         yield Heading(f"Events per {changes.unit}, whole run, the tracer's own included")
         table = Table("event", "in", *DELTA_TITLES)
         for row in changes.rows:
-            table.add(row.event, row.mode, *Scale(number).cells(row))
+            table.add(row.event, row.mode, *Scale(number).cells(row), style=noise_style(row))
         yield table
+        if (least := min(row.coverage for row in changes.rows)) < _WHOLE_RUN:
+            yield aside(
+                f"The counters took turns, and are scaled up from {least:.0%} of a run or more."
+            )

@@ -15,7 +15,7 @@ from kptiprof.analysis.render.blocks import (
     View,
 )
 from kptiprof.analysis.render.prose.advice import action, gain_text, security
-from kptiprof.analysis.render.prose.commands import abbreviated, diff_command, record_command
+from kptiprof.analysis.render.prose.commands import abbreviated, record_command
 from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS
 from kptiprof.analysis.render.views.ledger import bucket_blocks
 from kptiprof.analysis.render.views.parts import describe_runs, figure_cells
@@ -103,5 +103,5 @@ def _repeat(base: Side, new: Side, options: Sequence[str]) -> Blocks:
         files.append(f"{name}.kprof" if is_recorded else side.name)
         if is_recorded:
             yield Paragraph(f"# in the {name} state", indent=2)
-            yield Command(record_command(side, files[-1]))
-    yield Command(diff_command(*files, *options))
+            yield Command([record_command(side, files[-1])])
+    yield Command([["kptiprof", "diff", *files, *options]])

@@ -28,6 +28,7 @@ _MOST_RPCS = 5
 _MOST_ROWS = 6
 _MOST_PATHS = 3
 _MOST_JOBS = 3
+_MOST_CALLERS = 3
 _NEGLIGIBLE = 0.002  # of the time per unit
 _ASLEEP = "What servers and helpers waited for, over all threads"
 _BY_TIER = "The same time by tier: {} per {}; servers lie within wait"
@@ -199,14 +200,24 @@ def _helpers(tiers: TierBreakdown, unit: str, rows: int) -> Blocks:
         yield aside(f"After its syscalls' exit, as in close, the workload spent {spent}.")
 
 
+def _callers(functions: list[FunctionRow]) -> Blocks:
+    table = Table("function", ">samples", "called from")
+    for each in functions:
+        shares = [f"{caller.name} {caller.share:.0%}" for caller in each.callers]
+        named = ", ".join(first_few(shares, _MOST_CALLERS)) or "unknown: raise --frequency"
+        table.add(each.name, count_text(sum(caller.samples for caller in each.callers)), named)
+    if table.rows:
+        yield from (Heading("Their callers, by share of the CPU time sampled in them"), table)
+
+
 def function_blocks(functions: list[FunctionRow], checks: list[CounterCheck], rows: int) -> Blocks:
     if not functions:
         return
-    called = [function for function in functions if function.count]
+    called = sorted((each for each in functions if each.count), key=lambda each: each.in_a_pack)
     silent = sum(function.count is None for function in functions)
     title = f"Functions: {len(called)} of {len(functions)} probed were called"
     yield Heading(title + f"; {silent} more are withheld" * bool(silent))
-    table = Table("function", "layer", ">calls", ">time", ">self", ">median", ">99%", "main caller")
+    table = Table("function", "layer", ">calls", ">time", ">self", ">median", ">99%", "mostly by")
     for each in called[:rows]:
         roles: dict[str, float] = defaultdict(float)
         for call in each.calls:
@@ -219,6 +230,9 @@ def function_blocks(functions: list[FunctionRow], checks: list[CounterCheck], ro
             max(roles, key=roles.__getitem__, default=""),
         )
     yield table
+    yield from _callers(
+        [each for each in called[:rows] if not each.in_a_pack] or called[:_MOST_CALLERS]
+    )
     if checks:
         agreeing = sum(check.agrees for check in checks)
         yield aside(f"{agreeing} of {len(checks)} counts agree with the file system's own.")

@@ -23,6 +23,8 @@ from kptiprof.analysis.verdict.servers import worth_of
 
 # Of KPTI's cost outside the entry code, which is TLB refills. Some refills are sampled inside it.
 _KEPT_BY_PCID, _REFILLS_IN_ENTRY = Range(0.4, 1.0), 0.5
+# Where no other mitigation lands, the growth there is this one's cost, to within so much.
+_AS_SAMPLED = Range(0.8, 1.2)
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,10 @@ def _gains(setback: Setback, nodes: _Nodes, measured: Gain | None) -> Iterator[t
     added = [key for key in nodes.added if not (nodes.are_servers and key in PAID_BY_CROSSING)]
     if not setback.suspects_among(added):
         return
+    offered = levers.levers_for(nodes.host, added)
     if measured and (form := levers.other_form(nodes.host, nodes.faster)):
         yield form, measured
-    offered = levers.levers_for(nodes.host, added)
+        offered = [lever for lever in offered if lever.kind != levers.CHEAPER_FORM]
     whole = [lever for lever in offered if lever.kind != levers.CHEAPER_FORM]
     everything = levers.together(whole)
     # Only then is the faster side what following the advice would lead to.
@@ -130,7 +133,11 @@ def _estimate(setback: Setback, nodes: _Nodes, lever: Lever) -> Gain | None:
     if not (grown_ns and setback.suspects_among(keys)):
         return None
     rivals = {key for key in nodes.added if key not in keys and _places([key]) & _places(keys)}
-    gain = setback.gain((likely.low + likely.high) / 2 if rivals else grown_ns, likely)
+    if rivals:
+        gain = setback.gain((likely.low + likely.high) / 2, likely)
+    else:
+        seen = _AS_SAMPLED.times(grown_ns)
+        gain = setback.gain(grown_ns, Range(min(likely.low, seen.low), max(likely.high, seen.high)))
     lost = setback.measured
     if lost and lost.ci and gain.ci and setback.is_all_theirs and keys <= set(nodes.added):
         return Gain.within(min(gain.pct, lost.pct), Range(*gain.ci).within(Range(0.0, lost.ci[1])))
