@@ -18,7 +18,8 @@ _LONGEST_PREFIX = 200
 _LONGEST_LANDMARK = 200
 _NEIGHBOURS = 4
 _MOST_HELD_LINES, _MOST_HELD_BYTES = 200, 1 << 20
-_MOST_PREFIXES = 64
+_MOST_PREFIXES, _MOST_SHAPES = 64, 4096
+_SAME_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 # Each of these may give way to another of its kind from one line to the next.
 _KINDS = [
     re.compile(words, re.IGNORECASE)
@@ -60,12 +61,13 @@ class _Window:
         # Each with the text that it had. A prefix is seldom learnt from its first line.
         self.behind: deque[tuple[Line, str]] = deque()
         self._landmark = landmark
+        self._plain_shapes: set[bytes] = set()
         self._known: deque[re.Pattern[str]] = deque(maxlen=_MOST_PREFIXES)
 
     def advance(self) -> None:
         line = self.ahead.popleft()
         text = line.text
-        if found := self._landmark.search(text, 0, _LONGEST_PREFIX + _LONGEST_LANDMARK):
+        if found := self._find_landmark(text[: _LONGEST_PREFIX + _LONGEST_LANDMARK]):
             if found.start():
                 self._learn(line, found.start())
             else:
@@ -75,6 +77,16 @@ class _Window:
             if longest := max(matches, key=re.Match.end, default=None):
                 _take_off(longest, line)
         self.behind.append((line, text))
+
+    def _find_landmark(self, text: str) -> re.Match[str] | None:
+        """The search is slow, and most lines of a long log differ only in their digits."""
+        shape = text.encode().translate(_SAME_DIGITS)
+        if shape in self._plain_shapes:
+            return None
+        found = self._landmark.search(text)
+        if not found and len(self._plain_shapes) < _MOST_SHAPES:
+            self._plain_shapes.add(shape)
+        return found
 
     def release(self) -> Iterator[Line]:
         held = self.behind

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from kptiprof.analysis.benchmarks.lines import ESCAPES
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.decoding import decoded
 from kptiprof.tracer.files.text import read_bounded
@@ -83,7 +84,7 @@ def read_text(path: Path) -> str:
             f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, which is the limit.",
             "A summary has one row for each figure, not for each run.",
         )
-    return decoded(data).replace("\ufeff", "").rstrip("\x1a\0")
+    return ESCAPES.sub("", decoded(data)).replace("\ufeff", "").rstrip("\x1a\0")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -1,18 +1,16 @@
 """elbencho's table, from the console or from --resfile, and its --csvfile."""
 
-import csv
 import re
-from contextlib import suppress
 
 from kptiprof.analysis.benchmarks.base import Reader, Samples, duration
 from kptiprof.analysis.benchmarks.lines import Line
 from kptiprof.analysis.benchmarks.mending import RowForm
 from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric, Parameters
+from kptiprof.analysis.benchmarks.tools import elbencho_csv
 from kptiprof.analysis.benchmarks.values import MIB, NUMBER, find_date, number, size_name
 
 _DATE = "ISO DATE: "
 _HEADING = re.compile(r"(?i:OPERATION +RESULT TYPE +(?:FIRST DONE +LAST|LAST DONE +FIRST) DONE)")
-_CSV_HEADING = re.compile(r'"?ISO date"?[,;\t]')
 _LABEL = (
     r"(?i:Elapsed (?:time|ms)|(?:Throughput|Total) Mi?B(?:/s)?"
     r"|(?:IOPS|Mi?B/s|Mi?B|(?:Files|Dirs|Objects|Buckets)(?:/s)?)(?: (?:write|read|total))?)"
@@ -28,17 +26,16 @@ _ERROR = re.compile(r"ERROR: |Terminating due to interrupt")
 _NOT_TESTS = ("sync", "dropcache")
 _MOVERS = ("write", "read", "rwmix", "mix", "net")
 _SET_UP = ("mkdirs", "rmdirs", "mkbuckets", "rmbuckets")
-_CSV_LABELS = {"time ms": "elapsed ms", "entries/s": "files/s", "mib": "total mib"}
 # By the parameter: its column in CSV, and its options.
 _SETTINGS = {
     "threads": ("threads", "-t", "--threads"),
-    "transfer_bytes": ("block size", "-b", "--block"),
-    "file_bytes": ("file size", "-s", "--size"),
+    "transfer_bytes": ("blocksize", "-b", "--block"),
+    "file_bytes": ("filesize", "-s", "--size"),
     "directories_per_thread": ("dirs", "-n", "--dirs"),
     "files": ("files", "-N", "--files"),
-    "iodepth": ("io depth", "--iodepth"),
+    "iodepth": ("iodepth", "--iodepth"),
 }
-_CSV_CASES = ("label", "hosts", "direct io", "random")
+_CSV_CASES = {"nodes": "hosts", "direct": "directio", "random": "random"}
 _AMOUNT = re.compile(r"(\d{1,18})([kmgt]?)")
 _MAX_ROW = 8192
 
@@ -49,12 +46,13 @@ class ElbenchoReader(Reader):
     """Takes the figures for the last thread to finish, which are those of the whole job."""
 
     tool = "elbencho"
-    opening = f"{_DATE}|{_HEADING.pattern}|{_CSV_HEADING.pattern}"
+    opening = f"{_DATE}|{_HEADING.pattern}|{elbencho_csv.HEADING.pattern}"
+    landmark = f"{_DATE}|{_HEADING.pattern}|ISO date,"
 
     def __init__(self) -> None:
         super().__init__()
         self._column: int | None = None
-        self._csv: tuple[str, list[str]] | None = None
+        self._csv: elbencho_csv.Table | None = None
         self._phases: list[tuple[str, Parameters, _Figures]] = []
         self._is_open = False
 
@@ -62,7 +60,7 @@ class ElbenchoReader(Reader):
         return self._column is None and not self._csv and bool(_HEADING.match(line.text))
 
     def has_tabbed_cells(self, line: Line) -> bool:
-        return bool(self._csv or _CSV_HEADING.match(line.text))
+        return bool(self._csv or elbencho_csv.HEADING.match(line.text))
 
     def row_form(self) -> RowForm | None:
         return None if self._column is None else _FORM
@@ -70,14 +68,13 @@ class ElbenchoReader(Reader):
     def feed(self, line: Line) -> bool:
         text = line.text
         if self._csv:
-            return self._feed_csv(*self._csv, line)
+            return self._feed_csv(self._csv, line)
         if self._column is not None and (start := _START.match(text)):
             self._feed_row(self._column, start, line)
         elif _HEADING.match(text):
             self._column = 4 if text.upper().index("FIRST") < text.upper().index("LAST") else 3
-        elif _CSV_HEADING.match(text):
-            separator = max(",;\t", key=text.count)
-            self._csv = separator, _cells(text.lower(), separator)
+        elif elbencho_csv.HEADING.match(text):
+            self._csv = elbencho_csv.Table(text)
         elif text.startswith(_DATE):
             self.started = find_date(text + line.doubtful)
         elif text.startswith("COMMAND LINE: "):
@@ -104,41 +101,33 @@ class ElbenchoReader(Reader):
         else:
             self._phases[-1][2][label] = value
 
-    def _feed_csv(self, separator: str, columns: list[str], line: Line) -> bool:
-        cells = _cells(line.text, separator)
-        if len(cells) < 3:
+    def _feed_csv(self, table: elbencho_csv.Table, line: Line) -> bool:
+        row = table.row(line.text)
+        if row is None:
             return False
-        row = dict(zip(columns, cells, strict=False))
-        if len(cells) < len(columns) or not row.get("operation"):
+        figures = elbencho_csv.figures_of(row)
+        if not (figures and row.get("operation")):
             self.garbled(line)
             return True
-        figures = {}
-        for column, text in row.items():
-            label = column.removesuffix(" [last]")
-            if label != column and (value := number(text)) is not None:
-                plain = label.removeprefix("rwmix read ")
-                figures[_CSV_LABELS.get(plain, plain) + " read" * (plain != label)] = value
-        if "elapsed ms" in figures:
-            figures["elapsed ms"] /= 1e3
-        settings = _amounts({key: row.get(names[0], "") for key, names in _SETTINGS.items()})
-        settings |= {key: row[key][:60] for key in _CSV_CASES if row.get(key)}
+        columns = {key: names[0] for key, names in _SETTINGS.items()} | _CSV_CASES
+        counts = {key: elbencho_csv.whole_number(row.get(at, "")) for key, at in columns.items()}
+        settings: Parameters = {key: count for key, count in counts.items() if count}
+        if row.get("label"):
+            settings["label"] = row["label"][:60]
         self._phases.append((row["operation"].lower()[:20], settings, figures))
-        self.started = self.started or find_date(cells[0])
+        self.started = self.started or find_date(row.get("isodate", ""))
         self.version = row.get("version") or None
         return True
 
     def result(self) -> BenchmarkResult | None:
-        if self._column is None and not self._csv:
+        if self._column is None and not (self._csv and "operation" in self._csv.columns):
             return None
         phases = [phase for phase in self._phases if phase[0] not in _NOT_TESTS]
         settings = [own for _, own, _ in phases]
         keys = dict.fromkeys(key for own in settings for key in own)
         differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
         if settings:
-            shared = {key: settings[0][key] for key in keys if key not in differing}
-            self.parameters |= {key: shared[key] for key in _SETTINGS if key in shared}
-            if nodes := number(str(shared.get("hosts", ""))):
-                self.parameters["nodes"] = round(nodes)
+            self.parameters |= {key: settings[0][key] for key in keys if key not in differing}
         only_set_up = all(name in _SET_UP for name, _, _ in phases)
         found: dict[tuple[str, str, bool], Samples] = {}
         for name, own, figures in phases:
@@ -157,7 +146,7 @@ class ElbenchoReader(Reader):
         )
 
     def _check(self, name: str, figures: _Figures) -> None:
-        rate = figures.get("throughput mib/s", figures.get("mib/s"))
+        rate = figures.get("throughput mib/s")
         size, seconds = figures.get("total mib"), _elapsed(figures)
         if size and not any("b/s" in label for label in figures):
             self.warn(f"The row with the throughput of {name} is missing.")
@@ -203,26 +192,14 @@ def _seconds(text: str) -> float | None:
     return 3600 * int(found[1] or 0) + 60 * int(found[2] or 0) + rest
 
 
-def _cells(text: str, separator: str) -> list[str]:
-    with suppress(csv.Error):
-        return [
-            cell.strip() for cell in next(csv.reader([text[:_MAX_ROW]], delimiter=separator), [])
-        ]
-    return []
-
-
 def _given(command: str) -> Parameters:
     words = command.replace('"', "")
     options = {key: "|".join(names[1:]) for key, names in _SETTINGS.items()}
     found = {key: re.search(rf" (?:{each})[ =]?(\d\S*)", words) for key, each in options.items()}
-    return _amounts({key: each[1] for key, each in found.items() if each})
-
-
-def _amounts(texts: dict[str, str]) -> Parameters:
-    found = {key: _AMOUNT.fullmatch(text.lower()) for key, text in texts.items()}
+    amounts = {key: _AMOUNT.fullmatch(each[1].lower()) for key, each in found.items() if each}
     return {
         key: int(amount[1]) << 10 * " kmgt".index(amount[2] or " ")
-        for key, amount in found.items()
+        for key, amount in amounts.items()
         if amount and int(amount[1])
     }
 

@@ -162,3 +162,10 @@ def test_a_log_past_the_limit_is_refused_packed_or_not(tmp_path, monkeypatch):
     for read in (lambda: read_file(packed), lambda: read_results(logs.IOR)):
         with pytest.raises(KptiprofError, match="which is the limit"):
             read()
+
+
+@pytest.mark.parametrize("cell", ["2.000", "2,000", "2 000", "2000,0"])
+def test_elbenchos_csv_from_a_spreadsheet(cell):
+    saved = logs.ELBENCHO_CSV.replace(",", ";").replace(";2000;", f";{cell};")
+    assert read_one(saved).metrics == read_one(logs.ELBENCHO_CSV).metrics
+    assert "garbled" in read_one(saved.replace(";800;", ";#REF!;")).warnings[0]

@@ -155,7 +155,8 @@ def test_columns_in_any_order_and_letter_case(seed):
 
     for name in ("ior-csv", "elbencho-csv"):
         rows = [line.split(",") for line in LOGS[name][0].splitlines()]
-        order = [0, *chance.sample(range(1, len(rows[0])), len(rows[0]) - 1)]
+        order = chance.sample(range(len(rows[0])), len(rows[0]))
+        rows[0] = list(map(case, rows[0]))
         shuffled = "".join(",".join(row[at] for at in order) + " \n" for row in rows)
         assert set(read_results(shuffled)[0].metrics) == set(read_results(LOGS[name][0])[0].metrics)
 
