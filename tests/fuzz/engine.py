@@ -7,7 +7,8 @@ from pathlib import Path
 
 import atheris
 
-_TOKEN = re.compile(rb"[\d.]+|[A-Za-z_]+|\s+|.", re.DOTALL)
+_TOKEN = re.compile(rb"(?<![\d.])[\d.]+|(?<![A-Za-z_])[A-Za-z_]+|\s+|[^\w.]")
+_LINE = re.compile(rb"(?m)^.*\n?")
 _ODD = [
     *("0", "0.0", "-1", "9" * 20, "9" * 400, "1e99", "1e-99", "1e999", "nan", "inf", "", "\0"),
     *("\n", "\r", "\t", '"', "\u00b2", "\u0663", "\u2028", "\ufeff"),
@@ -16,15 +17,13 @@ _ODD = [
 
 def edited(data: bytes, words: list[bytes], chance: random.Random) -> bytes:
     """Changes a word or a line. Changed bytes seldom get past a regular expression."""
-    parts = _TOKEN.findall(data) if chance.random() < 0.7 else data.splitlines(keepends=True)
-    if not parts:
-        return chance.choice(words)
-    at, other = chance.randrange(len(parts)), chance.choice(parts)
-    repeated = parts[at] * chance.choice([2, 2, 3, 50, 2000])
-    parts[at] = chance.choice(
-        [b"", other, other + parts[at], repeated, *chance.choices(words, k=3)]
-    )
-    return b"".join(parts)
+    form = _TOKEN if chance.random() < 0.7 else _LINE
+    part, other = (form.search(data, chance.randrange(len(data) + 1)) for _ in range(2))
+    if not (part and other):
+        return data + chance.choice(words)
+    repeated = part[0] * chance.choice([2, 2, 3, 50, 2000])
+    new = chance.choice([b"", other[0], other[0] + part[0], repeated, *chance.choices(words, k=3)])
+    return data[: part.start()] + new + data[part.end() :]
 
 
 def main() -> None:

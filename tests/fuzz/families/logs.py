@@ -15,6 +15,7 @@ from kptiprof.analysis.benchmarks.registry import READERS
 from tests.benchmark_logs import IOR_CSV, LOGS, WORKLOAD
 from tests.fuzz.target import Target
 
+SAME_PARSER = {"ior-2": "ior", "fio-2": "fio", "iozone-throughput": "iozone"}
 # Lines that lead where the samples do not.
 WORDS = {
     "ior": [
@@ -83,7 +84,9 @@ def read_alone(kind, opening, data):
     check(reader and reader.result())
 
 
-def reader_target(name, log, tool):
+def reader_target(name):
+    log, tool, *_ = LOGS[name]
+    seeds = [log, *(LOGS[other][0] for other, same in SAME_PARSER.items() if same == name)]
     lines = [line.strip() for line in log.splitlines()]
     kind = next(
         each
@@ -91,7 +94,7 @@ def reader_target(name, log, tool):
         if each.tool == tool and any(re.match(each.opening, line) for line in lines)
     )
     parse = partial(read_alone, kind, re.compile(kind.opening))
-    return Target(name, parse, [log], WORDS.get(tool, ()), most_bytes=len(log) + 400)
+    return Target(name, parse, seeds, WORDS.get(tool, ()), most_bytes=len(log) + 300)
 
 
 def read(log, patterns=()):
@@ -109,7 +112,7 @@ def guess(data):
 
 
 TARGETS = [
-    *(reader_target(name, log, tool) for name, (log, tool, *_) in LOGS.items()),
+    *(reader_target(name) for name in LOGS if name not in SAME_PARSER),
     Target("prefixes", read_text, [*PREFIXED, f'"{WORKLOAD.strip()}",\n'], ['{"log":', "\\"], 200),
     Target("broken-rows", read_text, BROKEN, [MESSAGE, "2018-01-08 ", "3 more processes"], 200),
     Target("metrics", partial(read_text, patterns=PATTERNS), ["t 1.5\nn 1,200,000\n"], [","], 80),
