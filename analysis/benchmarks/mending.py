@@ -13,7 +13,8 @@ _DATED = re.compile(
     r"(?:\d{4}[-/]\d\d[-/]|\d\d/\d\d/|\d\d:\d\d:)\d\d|\d{10}\.\d{6}|\d (?:more|total) process"
 )
 _MESSAGE_START = re.compile(r"[^\d\s.]")
-_WORD_START = re.compile(r"(?<=\S) *(?<!\d)(?<!\d\.)(?=\S)")
+# After a word and one space, the row's label may be only the end of a longer one.
+_WORD_START = re.compile(r"(?<=\S) *(?<!\d)(?<!\d\.)(?<![A-Za-z] )(?=\S)")
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,11 @@ class Mender:
 
     def _add(self, form: RowForm, line: Line) -> Iterator[Line]:
         self._held.append(line)
-        if not line.text:
-            return
-        if not form.cells:
+        if not line.text:  # the row's own newline, or one of the message's
+            self._ends_in_message = False
+            if form.any_length and form.is_whole(self._row):
+                yield from self.flush()
+        elif not form.cells:
             yield from self._join(form, line.indented)
             self._others.append(line)
         elif form.any_length and not self._may_go_on_in(line):

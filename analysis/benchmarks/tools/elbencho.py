@@ -12,7 +12,7 @@ from kptiprof.analysis.benchmarks.values import MIB, NUMBER, find_date, number, 
 _DATE = "ISO DATE: "
 _HEADING = re.compile(r"(?i:OPERATION +RESULT TYPE +(?:FIRST DONE +LAST|LAST DONE +FIRST) DONE)")
 _LABEL = (
-    r"(?i:Elapsed (?:time|ms)|(?:Throughput|Total) Mi?B(?:/s)?"
+    r"(?i:Elapsed (?:time|ms)|Throughput Mi?B/s|Total (?:Mi?B|files|dirs)"
     r"|(?:IOPS|Mi?B/s|Mi?B|(?:Files|Dirs|Objects|Buckets)(?:/s)?)(?: (?:write|read|total))?)"
 )
 _PHASE = r"(?:WRITE|READ|STAT|SYNC|DROP|MK|RM|RWMIX|MIX|NET|HEAD|LIST|MULTI|PUT|GET|DEL|MPU)"

@@ -6,6 +6,7 @@ from kptiprof.analysis.benchmarks.commands import parse_launch, without_job_numb
 from kptiprof.analysis.benchmarks.patterns import parse_pattern
 from kptiprof.analysis.benchmarks.values import find_date
 from kptiprof.analysis.results.trend import load
+from kptiprof.analysis.runs.redaction.aliases import Aliases
 from kptiprof.cli import merge, record
 from kptiprof.cli.numbers import number_that
 from kptiprof.tracer.backends import probing
@@ -53,6 +54,12 @@ def file_name(text):
     return load._date_in(path), load._nodes_in(path), load.natural_order(path)
 
 
+def private_text(text):
+    aliases = Aliases()
+    aliases.learn_users([], [text])
+    aliases.free_text(text)
+
+
 def typed(name, parse, seeds, words=(), most_bytes=200):
     return Target(name, lambda data: parse(as_argument(data)), seeds, words, most_bytes)
 
@@ -80,6 +87,9 @@ TARGETS = [
         ["-JAN-", "Feb", "31"],
     ),
     typed("file-names", file_name, ["2018-01-08/ior-8nodes-20180108T0930.log", "nodes=4/a.log"]),
+    typed(
+        "private-text", private_text, ["ssh ann@c[1-4] ls /home/ann 10.0.0.1@tcp"], most_bytes=100
+    ),
     Target(
         "sweep-file",
         lambda data: read_sweep(as_file(data, SWEEP_FILE).parent),

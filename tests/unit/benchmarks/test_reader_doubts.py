@@ -99,6 +99,8 @@ def test_io500s_two_files_agree_and_count_as_one_run_given_twice(cli, tmp_path):
 
 def test_elbencho_of_old_and_its_settings():
     old = re.sub(r"time( +): +59\S+ +\S+", r"ms  \1: 59000 100000", logs.ELBENCHO)
+    old = old.replace("Files total", "Total files")
+    assert read_one(old).warnings == ()
     assert read_one(old).metrics == read_one(logs.ELBENCHO).metrics
     assert read_one(old).parameters == {"threads": 8, "transfer_bytes": MIB}
     assert read_one(old.replace("STAT ", "ERROR: File open failed\nSTAT ")).exit_code == 1

@@ -139,6 +139,10 @@ def test_several_messages_in_one_row_and_the_warning(log):
     assert "pieced together" in read_results(broken)[0].warnings[0]
 
 
+def test_a_number_after_the_rows_newline_is_no_part_of_it():
+    assert figures(IOZONE.replace("4000\n", f"4000{MESSAGES[0]}\n64\n")) == figures(IOZONE)
+
+
 def test_an_error_inside_a_row_still_fails_the_run():
     (result,) = read_results(IOZONE.replace("2000", "2000Error writing block 7, fd= 3\n"))
     assert "Error writing block" in result.failure
