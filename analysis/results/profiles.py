@@ -10,6 +10,8 @@ from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.state.changes import StateChange
 from kptiprof.analysis.verdict.model import Verdict
 from kptiprof.analysis.verdict.reaching import reach_profile_verdict
+from kptiprof.tracer.errors import KptiprofError
+from kptiprof.tracer.recording.manifest import SHARES
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ def survey_profile(side: Side) -> ProfileOverview:
 
 def compare_profiles(base: Side, new: Side) -> ProfileComparison:
     before, after = weights_of(base, new)
+    if before.sampling.unit == SHARES:
+        raise KptiprofError(
+            "These profiles hold only shares of their totals, so no loss can be told from them.",
+            "Import perf's tables with the lines above them, from `perf report --stdio`.\n"
+            "`kptiprof flamegraph` draws where the shares moved.",
+        )
     ledger, changes = profile_ledger(before, after), differences(base, new)
     verdict = reach_profile_verdict(before, after, ledger, changes)
     return ProfileComparison(before, after, ledger, changes, verdict)

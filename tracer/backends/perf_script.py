@@ -233,6 +233,8 @@ def _lone_frame(detail: str) -> Frame | None:
 @lru_cache(maxsize=1 << 16)
 def _frame(line: str) -> Frame | None:
     found = _FRAME.fullmatch(line)
+    if not found and line[0] == "\t" and line.endswith(")") and (" (/" in line or " ([" in line):
+        found = _FRAME.fullmatch(f"0 {line}")  # the addresses were cut out before it was shared
     if not found:
         return None
     address, name, file = int(found[1], 16), found[2] or "", ""

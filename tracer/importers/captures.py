@@ -2,6 +2,8 @@
 
 import os
 from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from kptiprof.tracer.backends.probing import choose_probes, facts_of
@@ -18,6 +20,8 @@ from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.system.host import MOUNTS, snapshot_of
 from kptiprof.tracer.version import VERSION
 
+_MIB, _MOST_MIB = 1 << 20, 4096
+MAX_CAPTURE_BYTES = _MOST_MIB * _MIB
 _COLLECT = "Give .kprof files, or what a server's `collect` script wrote, uncompressed."
 _FACTS = (b'["state"', b'["ready"', b'["error"', b'["following"')
 
@@ -30,7 +34,16 @@ def open_input(path: Path) -> Recording:
             with path.open("rb") as file:
                 if file.peek(2).startswith(b"PK"):
                     return read_recording(path)
-                recording = _read_capture(path, b"".join(as_utf8(file.read())))
+                is_small = os.fstat(file.fileno()).st_size <= MAX_CAPTURE_BYTES
+                content = b"".join(
+                    islice(iter(partial(file.read, _MIB), b""), _MOST_MIB * is_small)
+                )
+                if file.read(1):
+                    raise KptiprofError(
+                        f"{path} is larger than {_MOST_MIB:,} MiB, the limit for one capture.",
+                        "Collect for a shorter time, or record the server with --mds or --oss.",
+                    )
+                recording = _read_capture(path, b"".join(as_utf8(content)))
         except OSError as error:
             raise KptiprofError(f"Cannot read {path}: {error.strerror}.", _COLLECT) from error
     recording.path = path

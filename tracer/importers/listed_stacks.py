@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from kptiprof.tracer.backends.symbol_names import UNKNOWN
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.importers.spelling import Kernel, folded, marked, read_frame
 
@@ -55,7 +56,7 @@ def read_bcc(lines: Iterable[str], source: str) -> Listing:
             listing.add("", folded(process, _root_first(frames)), int(line))
             frames, process = [], ""
         elif found := BCC_PROCESS.fullmatch(line):
-            process = found[1] or found[2] or "[unknown]"
+            process = found[1] or found[2] or UNKNOWN
         elif not _CHATTER.match(line):
             # Under Python 3, some releases print their bytes as such.
             frames.append(line[2:-1] if line.startswith("b'") and line[-1] == "'" else line)
@@ -95,8 +96,10 @@ def read_bpftrace(lines: Iterable[str]) -> Listing:
     listing = Listing()
     rows: dict[tuple[str, tuple[str, ...]], int] = defaultdict(int)
     for name, key, count in _map_entries(lines, listing):
-        if "\n" in key:
-            rows[name, tuple(_key_parts(key))] += count
+        rows[name, tuple(_key_parts(key))] += count
+    # An empty stack takes no line. It is `kstack` in user code.
+    with_stacks = {name for name, parts in rows if any("\n" in part for part in parts)}
+    rows = {key: count for key, count in rows.items() if key[0] in with_stacks}
     # `kstack` has the same place in each key of a map, even where its frames do not show it.
     kernel_places = {
         (name, at)
@@ -110,7 +113,8 @@ def read_bpftrace(lines: Iterable[str]) -> Listing:
             frames = part.split("\n")[:0:-1]
             (kernel if (name, at) in kernel_places else user).extend(frames)
             names += [part] * bool(part and not frames and not part.isdecimal())
-        listing.add(name, folded("".join(names[:1]), [*user, *map(marked, kernel)]), count)
+        stack = [*user, *map(marked, kernel)] or [UNKNOWN]
+        listing.add(name, folded("".join(names[:1]), stack), count)
     return listing
 
 

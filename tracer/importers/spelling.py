@@ -14,7 +14,10 @@ KERNEL_MARK = "_[k]"
 DELIMITER = "-"
 
 _MARK = re.compile(r"[_ ]\[([kjiw.])\]|^\[([k.])\] ")
-_ADDRESSED = re.compile(r"(?:0x)?([0-9a-f]{12,16}) +(?=[^\s(\[]|\[unknown)|\[<([0-9a-f]{16})>\] +")
+_ADDRESSED = re.compile(
+    r"(?:#\d+ +)?(?:0x)?([0-9a-f]{12,16}|\d[0-9a-f]{5,10}) +(?=[^\s(\[]|\[unknown)"
+    r"|\[<([0-9a-f]{16})>\] +"
+)
 _ADDRESS = re.compile(
     r"(?:0x|(?=[0-9a-f]{12}))([0-9a-f]{1,16})|0|\[(?:unknown|\S+) <([0-9a-f]{1,16})>\]", re.I
 )

@@ -98,7 +98,7 @@ def profile_comparison_notes(result: ProfileComparison) -> list[str]:
     sampling = result.base.sampling
     notes = ["Totals compare only if each profile covers the same work, not the same time."]
     if not sampling.event:
-        notes.append("Folded stacks do not name their event. Check that both sides used one.")
+        notes.append("These files do not name their event. Check that both sides used one.")
     if sampling.unit in ("samples", "counts"):
         notes.append("The files do not give their sampling rate. Check that both sides used one.")
     if result.ledger.ci is None:

@@ -38,7 +38,7 @@ def state_notes(state: HostState) -> list[str]:
     notes = []
     if state.emulated:
         notes.append("This CPU is emulated. Its timings say nothing about hardware.")
-    if not state.is_reported:
+    if not state.is_reported and state.spectre_v2 == "unknown":
         notes.append(
             "There are no vulnerability files, as on kernels before early 2018. Unknown does not "
             "mean unaffected, nor off. On RHEL 6 and 7, root can read the switches in "

@@ -24,7 +24,9 @@ def take_pairs(lines: list[str]) -> tuple[list[Pair], list[str]]:
     if not starts:
         return [], lines
     first, last = starts[0], starts[-1]
-    while last + 1 < len(lines) and _continues(lines[last + 1], lines[first][0] == " "):
+    while last + 1 < len(lines) and (
+        lines[last].endswith((";", ",")) or _continues(lines[last + 1], lines[first][0] == " ")
+    ):
         last += 1
     parts = _FLAW.split(_words(lines[first : last + 1]))
     pairs = [

@@ -41,8 +41,7 @@ def plain_lines(text: str, source: str) -> list[str]:
 
 
 def _is_ours(key: str) -> bool:
-    is_inxis = key in ("Type", "status", "mitigation")
-    return is_inxis or bool(NAME.search(key) or VERDICT.match(f"{key}:"))
+    return key in ("Type", "status", "mitigation") or bool(VERDICT.match(f"{key}:"))
 
 
 def _node_of(line: str) -> str | None:
@@ -56,10 +55,10 @@ def _node_of(line: str) -> str | None:
 
 def _without_node_prefix(lines: list[str], source: str) -> list[str]:
     nodes = set(filter(None, map(_node_of, lines))) - {"bugs", "cat", "grep", "head", "tail"}
-    # Before one text stands its file's name. Before many, it is a node's.
+    # Before one text stands its file's name. Before many, it is a node's, even if that is "mds".
     heads = Counter(
         found[1]
-        for line in lines
+        for line in set(lines)
         if (found := _NODE.match(line)) and VERDICT.match(line[found.end() :].lstrip())
     )
     nodes |= {head for head, count in heads.items() if count > 2 and not _is_ours(head)}
@@ -91,7 +90,7 @@ def _completes(pieces: list[str], line: str) -> bool:
 
 
 def _is_whole(pieces: list[str]) -> bool:
-    if len(pieces) >= _MAX_PIECES or pieces[-1].endswith((":", ";", ",")):
+    if len(pieces) >= _MAX_PIECES or re.search('(?<!")[:;,]$', pieces[-1][-2:]):
         return False
     text = "".join(pieces).strip()[:_LONGEST_TEXT]
     if VERDICT.match(text):  # its name is on the line before

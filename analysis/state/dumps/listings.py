@@ -58,7 +58,9 @@ class _Listing:
         if self._values:
             self.name_values()
         entry, header = entry_in(line), _HEADER.fullmatch(line)
-        if entry and entry[1]:
+        if self._file == "/proc/cmdline" and not header:  # its words are files' names too
+            self._add_other(line, header)
+        elif entry and entry[1]:
             self.pairs.append((key_of(entry[0]), entry[1]))
             self._names = []
         elif not self._note_names(line):

@@ -1,5 +1,6 @@
 """A profile reads the same from each tracer, however its frames and lines are spelled."""
 
+import re
 import textwrap
 from collections import Counter
 from functools import partial
@@ -227,3 +228,22 @@ def test_too_much_text_is_refused_unread(cli, tmp_path):
         file.write("a;b 1\n" * 100_000)
         file.truncate(MAX_TEXT_BYTES + 1)
     assert "more than 1,024 MiB" in cli("import", tmp_path / "a", "-o", tmp_path / "b").err
+
+
+def test_shares_alone_are_not_taken_for_equal_totals(cli, tmp_path):
+    for name, share in (("a", 90), ("b", 60)):
+        (tmp_path / name).write_text(f"{share}.00% [kernel] [k] f\n{100 - share}.00% app [.] g\n")
+        assert cli("import", tmp_path / name, "-o", tmp_path / f"{name}.kprof").status == 0
+    sides = tmp_path / "a.kprof", tmp_path / "b.kprof"
+    assert "only shares" in cli("diff", *sides).err
+    assert cli("flamegraph", *sides, "-o", "-").status == 0
+
+
+def test_an_empty_kstack_is_user_time(imported):
+    weights, _ = imported("@[dd, \n    vfs_read+1\n]: 5\n@[dd, ]: 15\n@calls[dd]: 9\n")
+    assert weights == {("kernel", ("dd", "vfs_read")): 5, ("user", ("dd", "[unknown]")): 15}
+
+
+def test_frames_whose_addresses_were_cut_out_are_read(imported):
+    text = re.sub(r"\t *[0-9a-f]+ ", "\t", texts.perf_script(PROFILE))
+    assert twentieths(imported(text)[0]) == EXPECTED

@@ -63,7 +63,9 @@ def test_every_layout_gives_the_same_state(layout):
     files=st.fixed_dictionaries({name: st.sampled_from(texts) for name, texts in TEXTS.items()}),
     order=st.permutations(list(TEXTS)),
     layout=st.sampled_from(list(LAYOUTS)),
-    prefix=st.sampled_from(["", "oss1: ", " 0: ", "> ", "    ", "2024-05-01T10:00:00.1Z "]),
+    prefix=st.sampled_from(
+        ["", "oss1: ", "mds: ", "fs-mds.site: ", " 0: ", "> ", "    ", "2024-05-01T10:00:00.1Z "]
+    ),
     ending=st.sampled_from(["\n", "\r\n", "  \n", "\n\n"]),
     case=st.sampled_from([str, str, str.lower, str.upper]),
     around=st.sampled_from(["{}", "Hello,\nMeltdown mitigations hurt.\n```\n{}```\nThanks\n"]),
