@@ -28,7 +28,7 @@ _LONGEST_TEXT = 1000
 
 def plain_lines(text: str, source: str) -> list[str]:
     text = _IRC_KEY.sub(r"\1:", _COLOUR.sub("", text))
-    text = text.replace("\x03", "").replace("\xa0", " ").replace("\uff1a", ":")
+    text = text.replace("\x03", "").replace("\0", "").replace("\xa0", " ").replace("\uff1a", ":")
     lines = [line.expandtabs().rstrip() for line in text.splitlines() if line.strip()]
     for prefix in (_QUOTE, _TIME):
         # The checker starts a few of its own lines with ">".
