@@ -40,6 +40,7 @@ from kptiprof.analysis.runs.sides import recordings_in
 from kptiprof.analysis.runs.throughput import only_watched
 from kptiprof.analysis.stats.gate import Figure, Gate, apply_gate
 from kptiprof.cli.application import application_of, application_options
+from kptiprof.cli.debuginfo import debuginfo_option, give_debuginfo
 from kptiprof.cli.exports import Exports, export_options
 from kptiprof.cli.gate import fail_above_option, report_gate, strict_option
 from kptiprof.cli.given import OUTPUT_OPTIONS, allow_only, given_options, refuse_for_profiles
@@ -89,6 +90,7 @@ _MAIL = "mail"
     show_default=True,
     help="`mail` is ASCII in 72 columns, with the set-up and the commands that repeat it.",
 )
+@debuginfo_option
 @application_options
 @fail_above_option
 @strict_option
@@ -103,6 +105,7 @@ def command(
     rows: int | None,
     pool: bool,
     layout: str,
+    debuginfo: tuple[Path, ...],
     io_share: float | None,
     node_hours: float | None,
     fail_above: float | None,
@@ -138,6 +141,7 @@ def command(
     paths = sides or _two_newest()
     exports.check(inputs=paths)
     base, new = load_sides(paths, redact)
+    give_debuginfo([base, new], debuginfo, redact)
 
     def mailed(view: View) -> View | None:
         shaping = {"--by": by, "--phase": phase, "--rows": rows, "--relative-to": relative_to}

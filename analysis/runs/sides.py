@@ -12,6 +12,7 @@ import pandas as pd
 from kptiprof.analysis.benchmarks import BenchmarkResult, run_results
 from kptiprof.analysis.runs.cold import stands_apart
 from kptiprof.analysis.runs.pooling import PooledRun
+from kptiprof.analysis.stacks.source_lines import DebugInfo
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.state.fleet import Fleet, fleet_of
 from kptiprof.analysis.state.names import brief
@@ -113,6 +114,7 @@ class Side:
     recordings: list[Recording]
     runs: list[RunRecord]
     duplicates: list[str] = field(default_factory=list)  # the files that were left out as copies
+    debuginfo: DebugInfo = field(default_factory=DebugInfo)
 
     @classmethod
     def of(cls, name: str, recordings: list[Recording]) -> "Side":

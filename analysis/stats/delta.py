@@ -89,6 +89,16 @@ def delta(base: Floats, new: Floats, variance_floor: float = 0.0) -> Delta:
     return deltas(base[:, None], new[:, None], variance_floor)[0]
 
 
+def mean_of(trials: Floats, variance_floor: float = 0.0) -> Delta:
+    """One side's own figure, of something that cannot be negative, as both `new` and `extra`."""
+    mean, count, ends = float(trials.mean()), len(trials), None
+    if count > 1:
+        spread = stdtrit(count - 1, 1 - ALPHA / 2) * trials.std(ddof=1)
+        margin = max(spread, ndtri(1 - ALPHA / 2) * math.sqrt(variance_floor)) / math.sqrt(count)
+        ends = interval(max(mean - margin, 0.0), mean + margin)
+    return Delta(new=mean, extra=mean, ci=ends)
+
+
 def contrast(groups: Sequence[Floats], weights: Sequence[float]) -> Delta:
     """A weighted sum of independent means (Welch-Satterthwaite)."""
     terms = [(group, weight) for group, weight in zip(groups, weights, strict=True) if weight]

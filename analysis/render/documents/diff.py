@@ -26,6 +26,7 @@ from kptiprof.analysis.render.documents.parts import (
     side_fields,
     verdict_doc,
 )
+from kptiprof.analysis.render.documents.sites import IndirectChangeDoc, indirect_change_docs
 from kptiprof.analysis.render.prose.advice import action, confirmation, security
 from kptiprof.analysis.render.prose.caveats import comparison_notes, unmeasured_thunks
 from kptiprof.analysis.render.prose.probes import silence_warning
@@ -151,6 +152,7 @@ class DiffDocument(ComparisonDoc, Document):
     phases: list[PhaseDoc]
     functions_phase: str | None
     functions: list[FunctionChangeDoc]
+    indirect_calls: list[IndirectChangeDoc]
     application: list[CostDoc]
     gate: GateDoc | None
 
@@ -296,6 +298,7 @@ def diff_document(
         functions_phase=chosen and chosen.name,
         functions=_function_docs(functions_of(chosen)) if chosen else [],
         advice=[_advice_doc(each, comparison) for each in advise(comparison)],
+        indirect_calls=indirect_change_docs(comparison, chosen),
         event_counts=comparison.events.rows or None,
         unmeasured_thunks=unmeasured_thunks(*sides),
         notes=with_warning(comparison.verdict, comparison_notes(comparison)),

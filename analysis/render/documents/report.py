@@ -13,6 +13,7 @@ from kptiprof.analysis.render.documents.parts import (
     SpreadDoc,
     side_fields,
 )
+from kptiprof.analysis.render.documents.sites import IndirectTimeDoc, indirect_time_docs
 from kptiprof.analysis.render.prose.caveats import profile_notes
 from kptiprof.analysis.render.prose.losses import describe_fallbacks
 from kptiprof.analysis.render.prose.phases import OBSTACLES
@@ -20,8 +21,10 @@ from kptiprof.analysis.render.prose.probes import split_notes
 from kptiprof.analysis.render.prose.results import overview_notes, overview_warning
 from kptiprof.analysis.results.overview import Breakdown, Overview, shown_runs
 from kptiprof.analysis.results.profiles import ProfileOverview
+from kptiprof.analysis.results.sites import SiteOverview
 from kptiprof.analysis.runs.gaps import gaps_of
 from kptiprof.analysis.runs.sides import RunRecord
+from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.runs.throughput import metrics_of
 from kptiprof.tracer.recording.gaps import FUNCTIONS, SYSCALLS
 from kptiprof.tracer.recording.manifest import Calibration
@@ -216,6 +219,8 @@ class ReportDocument(RecordedDoc, Document):
     event_counts: list[EventCountDoc] | None
     processes: list[ProcessDoc]
     phases: list[BreakdownDoc]
+    sites_phase: str
+    indirect_calls: list[IndirectTimeDoc]
     fallbacks: list[str]
     notes: list[str]
 
@@ -280,7 +285,9 @@ def _breakdown_doc(phase: Breakdown) -> BreakdownDoc:
     )
 
 
-def report_document(overview: Overview) -> ReportDocument:
+def report_document(overview: Overview, phase: str = WHOLE_RUN) -> ReportDocument:
+    """The call sites are those of `phase`."""
+    sites = SiteOverview(overview, phase)
     side, runs = overview.side, [record.run for record in overview.side.runs]
     lacking, state = gaps_of(runs), side.state
     return ReportDocument.of(
@@ -294,6 +301,8 @@ def report_document(overview: Overview) -> ReportDocument:
         functions=overview.functions or (None if FUNCTIONS in lacking else []),
         event_counts=overview.event_counts or None,
         phases=list(map(_breakdown_doc, overview.phases)),
+        sites_phase=sites.phase,
+        indirect_calls=indirect_time_docs(sites),
         fallbacks=describe_fallbacks(runs),
         notes=[*filter(None, [overview_warning(overview)]), *overview_notes(overview)],
     )

@@ -92,6 +92,25 @@ def _spread_tables(phases: list[Row], keys: Mapping[str, str]) -> list[ExportTab
     return _if_any("spread", f"phase unit {_SPREAD}", _within(spreads, "nodes"))
 
 
+def _of_phase(document: Row, name: str, key: str) -> list[Row]:
+    phases = ({"phase": name, "unit": p["unit"]} for p in document["phases"] if p["name"] == name)
+    return [phase | row for phase in phases for row in document[key] or ()]
+
+
+def _indirect_tables(document: Row, phase: str, figures: str) -> list[ExportTable]:
+    sites, site = _of_phase(document, phase, "indirect_calls"), "role kind caller module offset"
+    rows = [each | (each["conversion"] or {}) for each in sites]
+    targets = [
+        each | {"target": own["name"], "target_module": own["module"], "share": own["share"]}
+        for each in sites
+        for own in each["targets"] or ()
+    ]
+    return [
+        *_if_any("indirect_calls", f"phase unit {site} line {figures} form gain_ns gain_pct", rows),
+        *_if_any("indirect_targets", f"{site} target target_module share", targets),
+    ]
+
+
 def diff_tables(document: DiffDocument) -> list[ExportTable]:
     diff = as_builtins(document)
     phases, tiers = _phases(diff)
@@ -154,6 +173,7 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
         _table("counts", f"phase name unit {_COUNT}", _within(phases, "counts")),
         *_if_any("functions", f"phase unit {_FUNCTION}", functions),
         *_if_any("advice", _ADVICE, diff["advice"]),
+        *_indirect_tables(diff, diff["functions_phase"], _CHANGE),
         *_if_any("event_counts", "event mode unit base new extra ci_low ci_high", events),
         *_tier_tables(tiers, by_tier),
         *_node_tables({side: diff[side]["nodes"] for side in ("base", "new")}),
@@ -283,6 +303,7 @@ def report_tables(document: ReportDocument) -> list[ExportTable]:
         *_node_tables({report["name"]: report["nodes"]}),
         *_spread_tables(phases, {report["name"]: "spread"}),
         *(of_functions if functions else ()),
+        *_indirect_tables(report, report["sites_phase"], "ns ci_ns_low ci_ns_high"),
     ]
 
 

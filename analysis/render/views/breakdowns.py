@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.render.blocks import Blocks
 from kptiprof.analysis.render.views.functions import function_blocks
+from kptiprof.analysis.render.views.indirect_calls import indirect_call_blocks
 from kptiprof.analysis.render.views.ledger import path_blocks
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.functions import functions_of
+from kptiprof.analysis.results.indirect_calls import compare_indirect_calls
 
 BY_PATH, BY_FUNCTION = "path", "function"
+BY_INDIRECT_CALL = "indirect-call"
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,14 @@ def _functions(_: Comparison, ledger: PhaseLedger, rows: int) -> Blocks:
     return function_blocks(functions_of(ledger), ledger, rows)
 
 
+def _indirect_calls(comparison: Comparison, ledger: PhaseLedger, rows: int) -> Blocks:
+    if ledger.matrix:
+        calls = compare_indirect_calls(ledger, comparison.new.debuginfo)
+        yield from indirect_call_blocks(calls, ledger.unit, rows)
+
+
 BREAKDOWNS = {
     BY_PATH: Breakdown(_paths, rows=5),
     BY_FUNCTION: Breakdown(_functions),
+    BY_INDIRECT_CALL: Breakdown(_indirect_calls),
 }

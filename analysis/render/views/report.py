@@ -21,6 +21,8 @@ from kptiprof.analysis.render.blocks import (
 from kptiprof.analysis.render.prose.losses import describe_fallbacks
 from kptiprof.analysis.render.prose.results import overview_notes, overview_warning
 from kptiprof.analysis.render.scales import UNMEASURED, TimeScale
+from kptiprof.analysis.render.views.breakdowns import BY_INDIRECT_CALL, BY_PATH
+from kptiprof.analysis.render.views.indirect_calls import indirect_call_blocks
 from kptiprof.analysis.render.views.nodes import node_blocks, spread_blocks
 from kptiprof.analysis.render.views.parts import (
     aside,
@@ -38,6 +40,7 @@ from kptiprof.analysis.results.overview import (
     SyscallRow,
     shown_runs,
 )
+from kptiprof.analysis.results.sites import SiteOverview
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.runs.spans import WHOLE_RUN
 from kptiprof.analysis.runs.throughput import metrics_of
@@ -49,12 +52,21 @@ _MOST_PROCESSES = 5
 _NATIVE_ABIS = ("x86_64", "arm64")
 
 
-def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN) -> View:
+# The choices of `report --by`, besides the call paths.
+SITE_TABLES: dict[str, Callable[[SiteOverview, int], Blocks]] = {
+    BY_INDIRECT_CALL: lambda own, rows: indirect_call_blocks(own.indirect_calls, own.unit, rows),
+}
+
+
+def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN, by: str = BY_PATH) -> View:
     """On a page every phase gets its tables, and `phase` the flame graph."""
     side, traced = overview.side, shown_runs(overview.side)
     times: list[Block] = []
     for each in overview.phases:
-        blocks = partial(_breakdown, each, bool(overview.processes), rows)
+        sites = (
+            partial(SITE_TABLES[by], SiteOverview(overview, each.name)) if by != BY_PATH else None
+        )
+        blocks = partial(_breakdown, each, bool(overview.processes), rows, sites)
         times += blocks() if phase in (each.name, "all") else [OnPage(blocks)]
     drawn = WHOLE_RUN if phase == "all" else phase
     chapters: dict[str, list[Block]] = {
@@ -125,7 +137,10 @@ def _phases(phases: list[Breakdown]) -> Table:
     return table
 
 
-def _breakdown(phase: Breakdown, has_workload: bool, rows: int) -> Blocks:
+def _breakdown(
+    phase: Breakdown, has_workload: bool, rows: int, sites: Callable[[int], Blocks] | None
+) -> Blocks:
+    """`sites` stand in place of the call paths."""
     if has_workload and phase.total_ns:
         scale, buckets = TimeScale(phase.total_ns), sorted(phase.buckets, key=lambda b: -b.ns)
         yield Heading(
@@ -138,9 +153,11 @@ def _breakdown(phase: Breakdown, has_workload: bool, rows: int) -> Blocks:
         )
         yield picture(lambda: charts.ledger.bucket_bars(buckets, phase.name, phase.unit))
         table = Table(f">{scale.unit}", "bucket", "path")
-        for path in phase.paths[:rows]:
+        for path in () if sites else phase.paths[:rows]:
             table.add(scale(path.ns), path.bucket, CallPath(path.frames, path.waits_for))
         yield table
+    if sites and not phase.obstacle:
+        yield from sites(rows)
     if phase.by_tier:
         yield from tier_time_blocks(phase.by_tier, phase.unit, rows)
     yield from spread_blocks({"": phase.spread}, phase.name)
