@@ -61,8 +61,15 @@ def thunk_sites(workload: WorkloadAccount) -> dict[ThreadGroup, GroupThunks]:
         sites = by_site[at] or callers
         factor = sum(callers.values()) / (sum(sites.values()) or 1.0)
         found[group].ns_per_sample = account.bucket_ns(frames.THUNKS) / work / sampled
-        found[group].samples = {site: count * factor for site, count in sites.items()}
+        found[group].samples = {
+            site: count * factor for site, count in sites.items() if not _is_of_probe(site)
+        }
     return found
+
+
+def _is_of_probe(site: ThunkSite) -> bool:
+    """The way into a probe and out of it, which the stack alone does not show."""
+    return frames.classify_kernel((site.target,))[0] in frames.PROBES
 
 
 def _accounts(workload: WorkloadAccount) -> dict[ThreadGroup, tuple[Account, float]]:

@@ -53,6 +53,11 @@ class DebugInfo:
         self._paths, self._without_folders = paths, without_folders
         self._lines: dict[Place, SourceLine | None] = {}
         self.of_other_builds: set[str] = set()  # modules that only such a file was given for
+        for file in (path for path in paths if not (path.is_dir() or build_id(path))):
+            raise KptiprofError(
+                f"{file} is not an ELF file with a build id.",
+                "Give --debuginfo an uncompressed vmlinux or .ko, or a folder that holds them.",
+            )
 
     @property
     def was_given(self) -> bool:
@@ -73,16 +78,11 @@ class DebugInfo:
         found = defaultdict(list)
         for folder in (path for path in self._paths if path.is_dir()):
             for parent, _, names in os.walk(folder):
-                for match in filter(None, map(_DEBUG_FILE.fullmatch, names)):
-                    module = (match["module"] or _CORE).replace("-", "_")
-                    found[module].append(Path(parent, match[0]))
+                for name in names:
+                    if (module := _module_in(name)) is not None:
+                        found[module].append(Path(parent, name))
         for file in (path for path in self._paths if not path.is_dir()):
-            if not _build_id(file):
-                raise KptiprofError(
-                    f"{file} is not an ELF file with a build id.",
-                    "Give --debuginfo an uncompressed vmlinux or .ko, or a folder that holds them.",
-                )
-            found[file.name.partition(".ko")[0].replace("-", "_") * (".ko" in file.name)] += [file]
+            found[_module_in(file.name) or _CORE].append(file)
         return found
 
     def _file_of(self, module: str, build: str) -> Path | None:
@@ -91,7 +91,7 @@ class DebugInfo:
         named = self._by_module.get(module, [])
         given = (path for path in self._paths if not path.is_dir())
         files = [*named, *given, INSTALLED / build[:2] / f"{build[2:]}.debug"]
-        fitting = [file for file in files if _build_id(file) == build]
+        fitting = [file for file in files if build_id(file) == build]
         if named and not fitting:
             self.of_other_builds.add(module)
         # A stripped copy has the same build id.
@@ -130,7 +130,12 @@ class DebugInfo:
         return done.stdout
 
 
-def _build_id(path: Path) -> str | None:
+def _module_in(file_name: str) -> str | None:
+    found = _DEBUG_FILE.fullmatch(file_name)
+    return (found["module"] or _CORE).replace("-", "_") if found else None
+
+
+def build_id(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None

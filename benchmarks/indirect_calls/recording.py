@@ -5,6 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.servers.planting import build_modules, record_steps
+from kptiprof.analysis.cluster.thunk_sites import CALL
+from kptiprof.analysis.results.indirect_calls import IndirectCall, indirect_calls_in
+from kptiprof.analysis.results.overview import accounts_of
+from kptiprof.analysis.runs.sides import load_side
+from kptiprof.analysis.stacks.source_lines import DebugInfo
 from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.sweep.states import make_state
 
@@ -35,3 +40,13 @@ def record_forms(kernel: Path, folder: Path, forms: Sequence[str], reads: int, r
 def line_of(site: str) -> str:
     lines = SOURCE.read_text().splitlines()
     return str(next(at for at, text in enumerate(lines, 1) if f"/* site: {site} */" in text))
+
+
+def calls_of(folder: Path, form: str) -> list[IndirectCall]:
+    _, accounts = accounts_of(load_side(folder / f"{form}.kprof"))
+    return indirect_calls_in(accounts, DebugInfo([folder])).of_kind(CALL)
+
+
+def plain_cpu_ns(folder: Path, form: str) -> float:
+    """The least, since a first run also reads its program from the host."""
+    return min(each.run.cpu_s for each in load_side(folder / f"{form}.kprof").plain) * 1e9
