@@ -14,7 +14,12 @@ from kptiprof.tracer.guests import fetched_kernel
 
 READS, REPEAT = 1000, 4
 LOADED = "loaded"
-CONVERSIONS = [(INDIRECT, "direct"), (INDIRECT, "static"), (INDIRECT, "guarded"), (LOADED, "direct")]
+CONVERSIONS = [
+    (INDIRECT, "direct"),
+    (INDIRECT, "static"),
+    (INDIRECT, "guarded"),
+    (LOADED, "direct"),
+]
 
 
 def main(folder: Path) -> None:

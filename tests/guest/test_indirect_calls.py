@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
 
 
 def test_the_sites_are_ranked_with_their_lines_and_targets(folder, cli):
-    options = "--by=indirect-call", f"--debuginfo={folder}", "--json=-"
+    options = "--by=indirect-call", f"--debuginfo={folder}", "--json"
     rows = cli("report", folder / f"{INDIRECT}.kprof", *options).json["indirect_calls"][:3]
     assert [(row["caller"], row["kind"], row["module"]) for row in rows] == [
         (name, "call", INDIRECT) for name in ("first", "second", "third")

@@ -27,7 +27,7 @@ def site_title(row: IndirectCall) -> str:
         row.caller + (f"+{row.offset:#x}" if row.offset else ""),
         row.module and f"[{row.module}]",
         "(tail call)" * row.is_tail_call,
-        row.source and f"at {PurePosixPath(row.source.file).name}:{row.source.number}",
+        f"at {PurePosixPath(row.source.file).name}:{row.source.number}" if row.source else "",
     ]
     return " ".join(filter(None, words))
 

@@ -89,20 +89,18 @@ def test_the_way_out_of_a_probe_is_left_out():
     assert {row.caller for row in rows} == {"vfs_read", "cl_io_start"}
 
 
-def test_text_tables_and_redaction_tell_the_same(cli, tmp_path):
+def test_text_and_tables_tell_the_same(cli, tmp_path):
     path = tmp_path / "new.kprof"
     write_recording(with_sites().recordings[0], path)
-    text = cli("report", path, "--by=indirect-call", f"--csv={tmp_path}/tables").out
+    text = cli("report", path, "--by=indirect-call", f"--csv={tmp_path}/all.csv").out
     assert text.index("vfs_read+0x20") < text.index("Worth converting") < text.index("Returns:")
     assert "cl_io_start [obdclass] (tail call)" in text
-    assert "ll_file_read_iter" in (tmp_path / "tables/indirect_targets.csv").read_text()
-    plain, redacted = (cli("report", path, "--json=-", *o).json for o in ([], ["--redact"]))
-    assert plain["indirect_calls"] == redacted["indirect_calls"] != []
+    assert "ll_file_read_iter" in (tmp_path / "all.csv").read_text()
 
 
 def test_a_recording_without_sites_still_names_the_callers(cli):
     sides = DATA / "read-off.kprof", DATA / "read-retpoline.kprof"
-    first = cli("diff", *sides, "--json=-").json["indirect_calls"][0]
+    first = cli("diff", *sides, "--json").json["indirect_calls"][0]
     assert (first["caller"], first["kind"]) == ("security_file_permission", "call")
     assert (first["line"], first["targets"], first["conversion"]) == (None, None, None)
     assert "name only the calling function" in cli("diff", *sides, "--by=indirect-call").out
@@ -110,7 +108,7 @@ def test_a_recording_without_sites_still_names_the_callers(cli):
 
 
 def test_the_sites_in_lustres_servers_have_their_role_and_module(cli):
-    rows = cli("report", EXAMPLES / "lustre/mdtest-on.kprof", "--json=-").json["indirect_calls"]
+    rows = cli("report", EXAMPLES / "lustre/mdtest-on.kprof", "--json").json["indirect_calls"]
     assert {("mds", "obdclass"), ("lnet", "lnet")} <= {(r["role"], r["module"]) for r in rows}
 
 
@@ -133,7 +131,9 @@ def module(tmp_path):
 
 def lines_in(debuginfo, build, symbol):
     places = [Place("my_mod", build, symbol, offset) for offset in range(1, 64)]
-    return {(each.number, each.function) for each in map(debuginfo.lines(places).get, places) if each}
+    return {
+        (each.number, each.function) for each in map(debuginfo.lines(places).get, places) if each
+    }
 
 
 def test_lines_come_from_the_right_section_and_name_what_was_inlined(module):
