@@ -12,7 +12,7 @@ from benchmarks.indirect_calls.recording import INDIRECT, calls_of, plain_cpu_ns
 from kptiprof.analysis.render.prose.indirect_calls import site_title, targets_text
 from kptiprof.tracer.guests import fetched_kernel
 
-READS, REPEAT = 1000, 4
+READS, REPEAT = 1000, 3
 LOADED = "loaded"
 CONVERSIONS = [
     (INDIRECT, "direct"),

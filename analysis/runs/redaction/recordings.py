@@ -31,11 +31,11 @@ _Rule = Callable[[Any], Any]
 _KEPT_FIELDS = (
     *("format", "written_by", "created", "source", "mitigate", "packs", "roles", "started"),
     *("task_status", "event", "unit", "lost", "fallbacks", "backend", "unmeasured", "followed"),
-    *("request", "symbol", "module", "mechanism", "expects", "microcode"),
+    *("request", "symbol", "module", "mechanism", "expects", "microcode", "builds"),
 )
 _KEPT_COLUMNS = (
     *("kind", "abi", "name", "syscall", "place", "event", "mode", "protocol", "side"),
-    *("frames", "modules", "function", "module", "user_function"),
+    *("frames", "modules", "function", "module", "user_function", "target", "target_module"),
 )
 _THREAD_COLUMNS = frozenset({"process", "thread_class"})
 _OUR_FRAMES = frozenset({"[unknown]", "[bpftrace]"})

@@ -89,13 +89,15 @@ def test_the_way_out_of_a_probe_is_left_out():
     assert {row.caller for row in rows} == {"vfs_read", "cl_io_start"}
 
 
-def test_text_and_tables_tell_the_same(cli, tmp_path):
+def test_text_tables_and_redaction_tell_the_same(cli, tmp_path):
     path = tmp_path / "new.kprof"
     write_recording(with_sites().recordings[0], path)
     text = cli("report", path, "--by=indirect-call", f"--csv={tmp_path}/all.csv").out
     assert text.index("vfs_read+0x20") < text.index("Worth converting") < text.index("Returns:")
     assert "cl_io_start [obdclass] (tail call)" in text
     assert "ll_file_read_iter" in (tmp_path / "all.csv").read_text()
+    plain, redacted = (cli("report", path, "--json", *o).json for o in ([], ["--redact"]))
+    assert plain["indirect_calls"] == redacted["indirect_calls"] != []
 
 
 def test_a_recording_without_sites_still_names_the_callers(cli):
