@@ -16,7 +16,9 @@ def command_lines(steps: Sequence[Sequence[str]], width: int, indent: int = 0) -
     for number, words in enumerate(steps, 1):
         pieces = [list(_pieces(word, room - len(hang))) for word in words]
         for at, (first, *rest) in enumerate(pieces + [[_THEN]] * (number < len(steps))):
-            if at and len(f"{lines[-1]} {first}") <= room:
+            # An option stays with its value.
+            value = pieces[at + 1][0] if first.startswith("--") and pieces[at + 1 :] else ""
+            if at and len(f"{lines[-1]} {first} {value}".rstrip()) <= room:
                 lines[-1] += f" {first}"
             else:
                 lines[-1:] = [line + _GOES_ON for line in lines[-1:]]

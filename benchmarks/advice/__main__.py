@@ -5,6 +5,7 @@ follows each piece of advice that `diff` gives, in a new boot, and prints a tabl
 What FOLDER holds already is not measured again. Exits with 1 if a gain is outside its interval.
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -13,7 +14,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -67,14 +68,17 @@ def record(guest: Guest, folder: Path) -> None:
 
 
 def seconds(guest: Guest, commands: list[list[str]], folder: Path) -> list[float]:
-    """Of each command, in one new boot with nothing traced."""
-    lines = [f"nice -n -19 {shlex.join(each)}" for each in commands for _ in range(_REPEATS)]
-    script = " && ".join([shlex.join(["cp", str(_BUILT), PROGRAM]), *lines])
-    kept = folder / f"{sha256(repr((guest.parameters, lines)).encode()).hexdigest()[:12]}.out"
-    if not kept.exists():
-        kept.write_text(run(guest, ["sh", "-c", script]))
-    times = list(map(float, re.findall(r"seconds=(\S+)", kept.read_text())))
-    return [median(times[at : at + _REPEATS]) for at in range(0, len(times), _REPEATS)]
+    """Of each command, in a new boot with nothing traced."""
+    path = folder / "followed.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    keys = {shlex.join([*guest.parameters, "--", *each]): each for each in commands}
+    if missing := [key for key in keys if key not in known]:
+        lines = [f"nice -n -19 {shlex.join(keys[key])}" for key in missing for _ in range(_REPEATS)]
+        script = " && ".join([shlex.join(["cp", str(_BUILT), PROGRAM]), *lines])
+        times = map(float, re.findall(r"seconds=(\S+)", run(guest, ["sh", "-c", script])))
+        known |= {key: median(islice(times, _REPEATS)) for key in missing}
+        path.write_text(json.dumps(known))
+    return [known[key] for key in keys]
 
 
 def followed(advice: AdviceDoc, guest: Guest, settings: dict[str, int]) -> tuple[Guest, list[str]]:

@@ -1,5 +1,6 @@
 """What would win the lost time back, and how much of it. See docs/advice.md."""
 
+from kptiprof.analysis.cluster.names import CLIENT
 from kptiprof.analysis.results.advice.calls import call_advice
 from kptiprof.analysis.results.advice.model import Advice
 from kptiprof.analysis.results.advice.setback import find_setback
@@ -15,5 +16,7 @@ def advise(comparison: Comparison) -> list[Advice]:
     setback = find_setback(comparison)
     if not (setback and (settings := list(setting_advice(setback)))):
         return []
-    found = (each for each in (*settings, *call_advice(setback)) if each.gain.pct >= _LEAST_PCT)
+    on_clients = any(not each.roles or CLIENT in each.roles for each in settings)
+    calls = call_advice(setback) if on_clients else ()
+    found = (each for each in (*settings, *calls) if each.gain.pct >= _LEAST_PCT)
     return sorted(found, key=lambda each: -each.gain.pct)

@@ -29,7 +29,7 @@ _COPYING = re.compile(
 )
 _NEW_PAGE = re.compile(r"alloc.*(page|folio)|(page|folio).*alloc|charge|add_to_page|add_folio|lru")
 _EACH_PAGE = re.compile(r"page|folio|write_(begin|end)|xas_|fault_in|iov_iter|dirty|perform_write")
-# Of the growth in CPU time. A syscall that has less had little part in the loss.
+# A syscall that has less of the time where the loss went had little part in it.
 _LEAST_PART = 0.15
 # What the model may be off by: all in all, and in the code that it takes to run once a call.
 _MODEL, _ONCE_A_CALL = Range(0.9, 1.1), 0.6
@@ -47,7 +47,7 @@ class _Paid(Enum):
 
 
 def call_advice(setback: Setback) -> Iterator[FewerCalls]:
-    for name in _grown_syscalls(setback):
+    for name in _paying_syscalls(setback):
         size = _request_bytes(setback, name) if _TRANSFERS.fullmatch(name) else None
         if _QUESTIONS.fullmatch(name):
             kind, factor = FEWER_CALLS, _FEWER
@@ -70,16 +70,19 @@ def call_advice(setback: Setback) -> Iterator[FewerCalls]:
         )
 
 
-def _grown_syscalls(setback: Setback) -> list[str]:
+def _paying_syscalls(setback: Setback) -> list[str]:
+    """Those that hold much of the slower side's time in the places where the loss went."""
     if not (matrix := setback.phase.matrix):
         return []
-    grown: Counter[str] = Counter()
-    growth = (matrix.new_mean - matrix.base_mean) * matrix.on_cpu * setback.sign
-    for (_, path), ns in zip(matrix.entries, growth.tolist(), strict=True):
-        grown.update(dict.fromkeys(path[1:2], ns))
-    least_ns = max(_LEAST_PART * float(growth.sum()), matrix.smallest_ns / 2 / matrix.stretch)
+    location = setback.verdict.location
+    places = set(location.established if location else ()) & set(frames.MITIGATED)
+    times = matrix.new_mean if setback.sign > 0 else matrix.base_mean
+    held: Counter[str] = Counter()
+    for (bucket, path), ns in zip(matrix.entries, times.tolist(), strict=True):
+        if bucket in (places or frames.ON_CPU):
+            held.update({"".join(path[1:2]): ns})
     is_made = setback.accounts[0].syscalls.get
-    return [name for name, ns in grown.items() if ns >= least_ns and is_made(name)]
+    return [name for name, ns in held.items() if ns >= _LEAST_PART * held.total() and is_made(name)]
 
 
 def _request_bytes(setback: Setback, name: str) -> float | None:

@@ -25,6 +25,8 @@ from kptiprof.analysis.verdict.servers import worth_of
 _KEPT_BY_PCID, _REFILLS_IN_ENTRY = Range(0.4, 1.0), 0.5
 # Where no other mitigation lands, the growth there is this one's cost, to within so much.
 _AS_SAMPLED = Range(0.8, 1.2)
+# Where one setting wins this much of it, more protection is not worth giving up.
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -99,17 +101,20 @@ def _gains(setback: Setback, nodes: _Nodes, measured: Gain | None) -> Iterator[t
     is_undone = (
         set(everything.mechanisms) == set(added) and nodes.faster.active <= nodes.host.active
     )
-    if measured and is_undone and len(whole) > 1 and all(each.parameters for each in whole):
-        yield everything, measured
-    for lever in filter(
-        None, [*offered, levers.pcid_lever(nodes.host) if "pti" in added else None]
-    ):
+    pcid = levers.pcid_lever(nodes.host) if "pti" in added else None
+    best_pct = 0.0
+    for lever in filter(None, [*offered, pcid]):
         is_alone = is_undone and len(whole) == 1
-        cost = measured if measured and is_alone else _estimate(setback, nodes, lever)
-        if cost and lever.kind == levers.PCID:
-            yield lever, cost.part(_refill_share(setback))
-        elif cost:
-            yield lever, cost.part(lever.saves) if lever.kind == levers.CHEAPER_FORM else cost
+        if not (cost := measured if measured and is_alone else _estimate(setback, nodes, lever)):
+            continue
+        if lever in whole:
+            best_pct = max(best_pct, cost.pct)
+            yield lever, cost
+        else:
+            yield lever, cost.part(_refill_share(setback) if lever is pcid else lever.saves)
+    is_one_boot = len(whole) > 1 and all(each.parameters for each in whole)
+    if measured and is_undone and is_one_boot and best_pct < _NEARLY_ALL * measured.pct:
+        yield everything, measured
 
 
 def _refill_share(setback: Setback) -> Range:
