@@ -1,12 +1,15 @@
 """Advice in words: what to do, what that gives up, and how to check it."""
 
+from kptiprof.analysis.cluster.names import CLIENT
 from kptiprof.analysis.render.prose.commands import (
     record_command,
     state_option,
     sweep_command,
 )
+from kptiprof.analysis.render.prose.indirect_calls import site_title, threads_title
 from kptiprof.analysis.results.advice import levers
-from kptiprof.analysis.results.advice.model import Advice, FewerCalls, Gain, Setting
+from kptiprof.analysis.results.advice.model import Advice, DirectCall, FewerCalls, Gain, Setting
+from kptiprof.analysis.results.indirect_calls import STATIC_CALL
 from kptiprof.analysis.state.names import brief, names_of
 from kptiprof.analysis.text import capitalised, listed, percent, quantity
 
@@ -56,6 +59,11 @@ def action(advice: Advice) -> str:
                 f"Make the {name} requests {factor} times as large: {_size(size * factor)} in "
                 f"place of {_size(size)}."
             )
+        case DirectCall(site=site, conversion=conversion):
+            where = f" ({threads_title(site.role)})" * (site.role != CLIENT)
+            form = "a " * (conversion.form == STATIC_CALL) + conversion.form
+            targets = listed(conversion.targets)
+            return f"Call {targets} directly from {site_title(site)}{where}, with {form}."
     raise AssertionError(advice.kind)
 
 

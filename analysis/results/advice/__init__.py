@@ -1,6 +1,7 @@
 """What would win the lost time back, and how much of it. See docs/advice.md."""
 
 from kptiprof.analysis.cluster.names import CLIENT
+from kptiprof.analysis.results.advice.branches import branch_advice
 from kptiprof.analysis.results.advice.calls import call_advice
 from kptiprof.analysis.results.advice.model import Advice
 from kptiprof.analysis.results.advice.setback import find_setback
@@ -18,5 +19,6 @@ def advise(comparison: Comparison) -> list[Advice]:
         return []
     on_clients = any(not each.roles or CLIENT in each.roles for each in settings)
     calls = call_advice(setback) if on_clients else ()
-    found = (each for each in (*settings, *calls) if each.gain.pct >= _LEAST_PCT)
+    offered = (*settings, *calls, *branch_advice(setback))
+    found = (each for each in offered if each.gain.pct >= _LEAST_PCT)
     return sorted(found, key=lambda each: -each.gain.pct)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kptiprof.analysis.results.advice.levers import Lever
 from kptiprof.analysis.results.estimate.likely import Range
+from kptiprof.analysis.results.indirect_calls import Conversion, IndirectCall
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.stats.delta import Interval
@@ -51,3 +52,9 @@ class FewerCalls(Advice):
     syscall: str
     factor: int  # by which there are to be fewer
     request_bytes: float | None = None  # the mean, where the requests are to grow by as much
+
+
+@dataclass(frozen=True, kw_only=True)
+class DirectCall(Advice):
+    site: IndirectCall
+    conversion: Conversion

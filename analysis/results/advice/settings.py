@@ -1,11 +1,14 @@
 """Advice on the mitigations themselves: doing without, a cheaper form, or PCID."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from kptiprof.analysis.cluster.names import CLIENT, LNET
+from kptiprof.analysis.ledger.account import Account
 from kptiprof.analysis.ledger.ledger import Ledger
+from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.results.advice import levers
 from kptiprof.analysis.results.advice.levers import Lever
 from kptiprof.analysis.results.advice.model import Gain, Setting
@@ -133,7 +136,9 @@ def _estimate(setback: Setback, nodes: _Nodes, lever: Lever) -> Gain | None:
         null = None if nodes.are_servers else null_syscall(accounts)
         places = (Places(each, nodes.host, null, not nodes.are_servers) for each in accounts)
         costs = [likely_cpu_ns(each, keys, nodes.host.active) for each in places]
-        likely += Range(fmean(c.low for c in costs), fmean(c.high for c in costs)).times(worth)
+        noise = _sampling_noise(ledger.matrix, accounts, keys)
+        low, high = fmean(c.low for c in costs), fmean(c.high for c in costs)
+        likely += Range(low * (1 - noise), high * (1 + noise)).times(worth)
         grown_ns += worth * _growth(ledger, keys, setback.sign)
     if not (grown_ns and setback.suspects_among(keys)):
         return None
@@ -147,6 +152,14 @@ def _estimate(setback: Setback, nodes: _Nodes, lever: Lever) -> Gain | None:
     if lost and lost.ci and gain.ci and setback.is_all_theirs and keys <= set(nodes.added):
         return Gain.within(min(gain.pct, lost.pct), Range(*gain.ci).within(Range(0.0, lost.ci[1])))
     return gain
+
+
+def _sampling_noise(matrix: Matrix, accounts: Sequence[Account], keys: frozenset[str]) -> float:
+    """The 95% margin of the samples that a thunk's cost is taken from, as a share of it."""
+    ns = fmean(each.bucket_ns(frames.THUNKS) for each in accounts)
+    if frames.THUNKS not in _places(keys) or not ns:
+        return 0.0
+    return min(2 * math.sqrt(matrix.sample_ns / ns), 1.0)
 
 
 def _ledgers(setback: Setback, nodes: _Nodes) -> list[tuple[Ledger, float]]:

@@ -45,7 +45,7 @@ _BARE_SYSCALL_NS = Range(40, 150)
 _BARE_IN_PROBES = Range(0.1, 1.0)
 # A thunk's cost over its sampled time. The branch that it replaces was not free, and neither was
 # the padding around that. A misprediction is partly sampled at its target.
-_THUNK_FACTOR = Range(0.55, 1.6)
+THUNK_FACTOR = Range(0.55, 1.6)
 # The pages that are touched anew between two crossings, beyond those of a null syscall.
 _REFILLED_PAGES = Range(8, 64)
 _MOST_IN_REFILLS = Range(0.25, 0.85)  # of the kernel's and the user's own code
@@ -70,7 +70,7 @@ def likely_cpu_ns(run: Places, keys: frozenset[str], running: frozenset[str]) ->
     total = Range(0.0, run.at_most(keys - known) if keys - known else 0.0)
     total += _each_crossing(run, known, running).times(run.all_crossings())
     if any(_has_thunks(key) for key in known):
-        cost = _THUNK_FACTOR.times(account.bucket_ns(frames.THUNKS))
+        cost = THUNK_FACTOR.times(account.bucket_ns(frames.THUNKS))
         total += Range(cost.low * (not any(map(_has_thunks, running - known))), cost.high)
     each_switch = _SWITCH_INSTRUCTIONS if host.counts_instructions else _SWITCH_NS
     total += _sum(each_switch, known).times(switches(account.counts))

@@ -11,6 +11,7 @@ from kptiprof.analysis.runs.sides import load_side
 from kptiprof.analysis.state import MECHANISMS, interpret
 from kptiprof.cli.sweep import command as sweep
 from kptiprof.tracer.sweep.states import ALL_OFF, make_state, read_definitions
+from tests.simulated_sites import with_sites
 from tests.simulation import ENTRY, FLAWS, HOST, PTI, RETPOLINES, plus, simulate
 from tests.support import DATA, EXAMPLES
 
@@ -182,3 +183,13 @@ def test_a_mitigation_that_the_cpu_does_not_need_says_so():
     unaffected = {FLAWS + "meltdown": "Not affected"} | cpu()
     (only,) = advice(SLOW_EXIT, cpu("pti"), unaffected)
     assert "not affected by Meltdown" in only.security
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_site_with_a_dominant_target_is_to_be_called_directly(way):
+    found = diff_document(compare(*(simulate(), with_sites())[::way])).advice
+    off, first, second = found[:3]
+    assert (off.kind, first.kind, first.security) == ("turn-off", "direct-call", None)
+    assert first.action == "Call ll_file_read_iter directly from vfs_read+0x20, with a static call."
+    assert "INDIRECT_CALL_2" in second.action
+    assert first.ci_pct[0] < 100 * 80 / 1200 < first.ci_pct[1]
