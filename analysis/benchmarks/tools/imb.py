@@ -11,7 +11,7 @@ from kptiprof.analysis.benchmarks.model import BenchmarkResult, Metric
 from kptiprof.analysis.benchmarks.values import COUNT, MIB, find_date, number, size_name
 
 _BANNER = re.compile(r"# +Intel ?\(R\) MPI Benchmark(?:s| Suite) ([^,]{1,60}),")
-_TITLE = re.compile(r"# Benchmarking (\w[\w-]{0,60})$")
+_TITLE = re.compile(r"# Benchmarking (\w[\w-]{0,60})(?: \(.{0,60}\))?$")
 _RANKS = re.compile(rf"# #processes = ({COUNT})|# \( *({COUNT}) groups of +({COUNT}) proc")
 _MODE = re.compile(r"# +MODE: ([A-Z-]{1,20})")
 _HEADING = re.compile(r"(?:Group +)?#(?:bytes|repetitions) ")
@@ -83,6 +83,7 @@ class ImbReader(Reader):
         super().__init__()
         self._tables: list[_Table] = []
         self._title = ""
+        self._must_close = False  # old releases and IMB-MT print no closing line
         self._form: RowForm | None = None
 
     def continues(self, line: Line) -> bool:
@@ -102,6 +103,7 @@ class ImbReader(Reader):
             self._tables.append(_Table(found[1]))
         elif found := _BANNER.match(text):
             self.version = found[1]
+            self._must_close = not (found[1].startswith(("V2", "V3.0")) or "MT part" in text)
         elif text.startswith("# Date"):
             self.started = find_date(text)
         elif text.startswith("# All processes entering MPI_Finalize"):
@@ -149,7 +151,7 @@ class ImbReader(Reader):
         if not (self.version or any(table.columns for table in self._tables)):
             return None
         if not self.finished:
-            if self.version and not self.version.startswith(("V2", "V3.0")):
+            if self._must_close:
                 return self.without_figures("IMB's closing line")
             self.warn("The log has no closing line, so its last table may be cut short.")
         most = dict(sorted(tables))

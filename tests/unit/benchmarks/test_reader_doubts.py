@@ -46,6 +46,16 @@ def test_mdtest_with_the_deviation_after_either_group():
     assert read_one(re.sub(".*Operation.*\n", "", log)).failure
 
 
+def test_imb_mt_has_no_closing_line_and_a_title_may_have_a_shape():
+    unclosed = logs.IMB[: logs.IMB.index("# All")]
+    assert read_one(unclosed).failure
+    assert read_one(unclosed.replace("MPI-1", "MT")).metrics == read_one(logs.IMB).metrics
+    stencil = logs.IMB[logs.IMB.index("# Benchmarking") :].replace("PingPong", "Stencil2D (2 x 2)")
+    result = read_one(unclosed + stencil.replace("10000.00", "20000.00"))
+    rates = [result.metric(f"{name} bandwidth").value for name in ("PingPong", "Stencil2D")]
+    assert rates == [1e10, 2e10]
+
+
 def test_ior_2_without_a_total_time():
     result = read_one(
         "IOR-2.8.6: MPI Coordinated Test of Parallel I/O\n\taggregate filesize = 1 GiB\n"
