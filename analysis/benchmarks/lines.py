@@ -24,7 +24,7 @@ _PACKERS: dict[bytes, Any] = {
     **{b"BZh%d" % level: bz2 for level in range(1, 10)},
 }
 _UNSUPPORTED = {b"PK\x03\x04": "zip archive or a recording", b"\x28\xb5\x2f\xfd": "zstd archive"}
-ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*\x07|\([A-Z])")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*\x07|\([A-Z])")
 # Open MPI tags each write, so its tag can also stand in the middle of a line.
 _MPI_TAG = re.compile(r"(?:\[[\w.@-]{1,80},(\d+)\](?:\[[^\]]{1,80}\])?)?<std(?:out|err|diag)>:")
 _MPI_TIME = re.compile(r"\[?\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\]?(?=\[|<std)")
@@ -177,7 +177,7 @@ def _clean(raw: bytes, end: int) -> Line:
     text = text.replace("\xa0", " ")  # as left by a web page or a mail
     source = ""
     if "\x1b" in text:
-        text = ESCAPES.sub("", text)
+        text = _ESCAPES.sub("", text)
     if "<std" in text and (tag := _MPI_TAG.search(text)):
         source = tag[1] or ""
         time = _MPI_TIME.match(text)

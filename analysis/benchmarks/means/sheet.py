@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kptiprof.analysis.benchmarks.lines import ESCAPES
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.decoding import decoded
 from kptiprof.tracer.files.text import read_bounded
@@ -19,6 +18,7 @@ _MOST_HEADINGS = 500
 SPACES = "  "
 _DELIMITERS = (",", ";", "\t", "|", SPACES)
 _BARS = str.maketrans(dict.fromkeys("\u2502\u2503\u2551", "|"))
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BAR = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"[-=:+|\s\u2500-\u257f]*|```.*")
 _WRAPPED = re.compile(r'(\*|__?|")(.*)\1')
@@ -84,7 +84,7 @@ def read_text(path: Path) -> str:
             f"{path} is larger than {MAX_TABLE_BYTES >> 20} MiB, which is the limit.",
             "A summary has one row for each figure, not for each run.",
         )
-    return ESCAPES.sub("", decoded(data)).replace("\ufeff", "").rstrip("\x1a\0")
+    return _COLOUR.sub("", decoded(data)).replace("\ufeff", "").rstrip("\x1a\0")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

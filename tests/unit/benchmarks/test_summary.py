@@ -71,6 +71,7 @@ def test_published_tables_reproduce(capsys, name, convention, exact_percents, sa
         SEMICOLONS + "écrit;MB/s;1.200,5;10,25;5,0;1\u202f000,5;1,125;6\n",
         HEADER + 'écrit,MB/s,"1,200.5",1.025E+01,5,\'1000.5,1.125,6,,\n',
         "Results, March\n,,,\n" + CLEAN + "\nTotal,,1,1,1,1,1,1\nSource: us\n" + HEADER,
+        CLEAN.replace("1000.5", "\x1b[31m1000.5\x1b[0m"),
         CLEAN.replace("before_mean", " Mean (before) ").replace("after_sd", "New StDev"),
     ],
 )
