@@ -1,6 +1,7 @@
 """What a module in families/ lists in its `TARGETS`."""
 
 import importlib
+import os
 import pkgutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -57,3 +58,15 @@ def as_file(data: bytes, name: str = "input") -> Path:
 def as_argument(data: bytes) -> str:
     """As Python hands over a word of the command line."""
     return data.replace(b"\0", b"").decode(errors="surrogateescape")
+
+
+@cache
+def _memory_file() -> int:
+    return os.memfd_create("input")
+
+
+def in_memory(data: bytes) -> Path:
+    """Quicker than `as_file`, for a reader that does not care about the file's name."""
+    os.pwrite(_memory_file(), data, 0)
+    os.ftruncate(_memory_file(), len(data))
+    return Path(f"/proc/self/fd/{_memory_file()}")

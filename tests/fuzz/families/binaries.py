@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from kptiprof.tracer.capture import stream, user_symbols
 from kptiprof.tracer.guests.kernels import kernel_release
-from tests.fuzz.target import Target, as_file
+from tests.fuzz.target import Target, as_file, in_memory
 from tests.support import ROOT
 
 KALLSYMS = "ffffffff81000000 T _text\nffffffff81000010 t f\t[m]\nffffffff81000090 d __this_module\n"
@@ -59,6 +59,8 @@ def in_collector(data):
 
 TARGETS = [
     Target("elf-symbols", symbol_table, [SYMBOLS], most_bytes=120, is_text=False),
-    Target("bzimage", lambda data: kernel_release(as_file(data)), [IMAGE], (), 700, is_text=False),
+    Target(
+        "bzimage", lambda data: kernel_release(in_memory(data)), [IMAGE], (), 700, is_text=False
+    ),
     Target("kallsyms-and-maps", in_collector, [KALLSYMS, MAPS], ["[", "//anon", "__pfx_"], 3000),
 ]

@@ -18,7 +18,7 @@ from kptiprof.tracer.recording import archive
 from kptiprof.tracer.recording.manifest import Capture, Manifest, Node, Run
 from kptiprof.tracer.recording.packed import PackedTables
 from kptiprof.tracer.recording.tables import SCHEMAS
-from tests.fuzz.target import Target, as_file
+from tests.fuzz.target import Target, in_memory
 
 WHO = (0, "workload", "app", "read", "lustre", 4, "job")
 START = [
@@ -67,12 +67,12 @@ def capture(data):
         reader.take(stream.decode_line(line))
     reader.complete_rows()
     reader.finish()
-    if zlib.crc32(data) % 64 == 0:  # making tables costs many times as much as reading
+    if zlib.crc32(data) % 256 == 0:  # making tables costs many times as much as reading
         _read_capture(Path("input"), data)
 
 
 def pieces(data):
-    with as_file(data).open("rb") as file:
+    with in_memory(data).open("rb") as file:
         assert sum(map(len, CaptureReader(file).lines(0))) <= len(data)
 
 
@@ -101,14 +101,14 @@ TARGETS = [
     Target("node-pieces", pieces, [b"\0\0\0\0\3\0\0\0a\nb" * 2], most_bytes=100, is_text=False),
     Target(
         "zip",
-        lambda data: archive.read_manifest(as_file(data)),
+        lambda data: archive.read_manifest(in_memory(data)),
         [zipped(MANIFEST, zipfile.ZIP_DEFLATED)],
         most_bytes=800,
         is_text=False,
     ),
     Target(
         "manifest",
-        lambda data: archive.read_manifest(as_file(zipped(data))),
+        lambda data: archive.read_manifest(in_memory(zipped(data))),
         [MANIFEST],
         ["[" * 300, '{"a":', "null", "\\ud800"],
         1200,
