@@ -13,7 +13,7 @@ MACHINE := $(shell $(CC) -dumpmachine)
 BPF_ARCH := $(if $(findstring aarch64,$(MACHINE)),arm64,x86)
 COMPILE := $(CC) $(CFLAGS) $(WARNINGS) -std=gnu11 -D_GNU_SOURCE -Iprobes -Itracer/programs
 # Newer builds of libelf need zstd too.
-LIBS := -pthread -lbpf -lelf -lz $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
+LIBS := -pthread -lbpf -ldw -lelf -lz $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
 
 HEADERS := $(wildcard probes/*.h probes/*.def tracer/collector/*.h tracer/programs/*.h)
 COLLECTOR := $(patsubst tracer/collector/%.c,$(OBJ)/%.o,$(wildcard tracer/collector/*.c))

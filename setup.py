@@ -12,7 +12,7 @@ FOLDERS = ("probes", "tracer", "analysis", "cli")
 BUILD_HELP = """\
 kptiprof could not compile its collector; the compiler's message is above.
 Building from source needs:
-  Debian: apt-get install clang make gcc libbpf-dev libelf-dev zlib1g-dev libzstd-dev
+  Debian: apt-get install clang make gcc libbpf-dev libelf-dev libdw-dev zlib1g-dev libzstd-dev
   RHEL:   see docs/install.md
 A wheel built on another machine needs none of these."""
 

@@ -377,6 +377,7 @@ def _settings(
         "--user": plan.user and plan.user.name,
         "--backend": trace.backend,
         "--light": trace.light,
+        **({"--user-stacks": True} if trace.user_stacks else {}),
         "--frequency": trace.frequency_hz,
         "--slice-ms": trace.slice_ms,
         "--map-entries": trace.map_entries,

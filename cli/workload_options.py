@@ -34,6 +34,7 @@ class WorkloadOptions:
     user: str | None
     quiet: bool
     light: bool
+    user_stacks: bool
     frequency: int
     slice_ms: int
     map_entries: int | None
@@ -54,6 +55,11 @@ class WorkloadOptions:
     ) -> Plan:
         if self.light and self.backend not in (None, LIBBPF):
             raise click.UsageError("--light needs kptiprof's own collector: leave out --backend.")
+        if self.user_stacks and (self.light or self.backend not in (None, LIBBPF)):
+            raise click.UsageError(
+                "--user-stacks needs kptiprof's own collector on every syscall: leave out "
+                f"{'--light' if self.light else '--backend'}."
+            )
         if self.metric:
             from kptiprof.analysis.benchmarks.patterns import parse_patterns
 
@@ -76,8 +82,9 @@ class WorkloadOptions:
                 choose_probes(self.probes, self.probe, self.kernel_threads),
                 events=choose_events(self.count),
                 backend=self.backend or LIBBPF,
-                may_fall_back=self.backend is None and not self.light,
+                may_fall_back=self.backend is None and not (self.light or self.user_stacks),
                 light=self.light,
+                user_stacks=self.user_stacks,
             ),
         )
 
@@ -114,6 +121,11 @@ _OPTIONS = (
         is_flag=True,
         is_eager=True,
         help="Sample less, probe no function, and count syscalls only 0.5% of the time.",
+    ),
+    click.option(
+        "--user-stacks",
+        is_flag=True,
+        help="Find which of the application's functions make the syscalls, for --by call-site.",
     ),
     click.option(
         "--probes",

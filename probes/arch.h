@@ -26,6 +26,10 @@
 #define READ_RETURN_ADDRESS(into, at) bpf_probe_read_kernel(into, 8, (void *)at[STACK_REGISTER])
 /* A kprobe reports the byte after its breakpoint, which may follow an `endbr64`. */
 #define KPROBE_OFFSETS 1, 5
+/* For each enum user_register: its place among those saved at entry, and DWARF's number. */
+#define USER_REGISTER_WORDS 16, 19, 16, 4, 5
+#define USER_DWARF_NUMBERS -1, 7, 16, 6, 3
+#define USER_ADDRESS_MASK (~0ULL)
 /* For finding a thunk's caller: the stack pointer's place in a sample's context, and `call`. */
 #define SAMPLED_SP_WORD 19
 #define CALL_BYTES 5
@@ -55,6 +59,9 @@
 #define RETURN_POPS_BYTES 0
 #define READ_RETURN_ADDRESS(into, at) (*(into) = at[30])
 #define KPROBE_OFFSETS 0, 4
+#define USER_REGISTER_WORDS 32, 31, 30, 29, 19
+#define USER_DWARF_NUMBERS -1, 31, 30, 29, 19
+#define USER_ADDRESS_MASK (~0ULL >> 16) /* without a signature */
 
 #else
 #error "kptiprof's probes support x86-64 and arm64"

@@ -102,11 +102,15 @@ static __always_inline struct thread *thread_in(__u32 slot)
     return slot ? element(&threads, slot) : NULL;
 }
 
+static __always_inline __u32 next_random(struct cpu *cpu)
+{
+    return cpu->random = cpu->random * 1664525 + 1013904223;
+}
+
 /* Random rather than every nth, which would lock on to a workload's own rhythm. */
 static __always_inline bool chosen_by_thinning(struct cpu *cpu, __u32 one_in)
 {
-    cpu->random = cpu->random * 1664525 + 1013904223;
-    return cpu->random < (1ULL << 32) / one_in;
+    return next_random(cpu) < (1ULL << 32) / one_in;
 }
 
 static __always_inline __u16 call_index(__u64 number, bool compat)

@@ -49,7 +49,8 @@ struct settings {
     __u8 adopt_kernel_threads;
     __u8 adopt_everything;
     __u8 is_light;
-    __u8 padding[2];
+    __u8 takes_user_stacks;
+    __u8 padding;
     __u32 sample_period_ns;
     struct job job;
     __u8 call_kinds[MAX_CALLS];
@@ -70,6 +71,7 @@ enum loss {
     LOSS_SYSCALL_EXITS,
     LOSS_SWITCHES,
     LOSS_THUNK_SAMPLES,
+    LOSS_USER_STACKS,
     LOSS_FUNCTION_CALLS,
     LOSS_FUNCTION_RETURNS,
     LOSS_DEEP_CALLS,
@@ -138,7 +140,10 @@ struct thread {
     __u16 wait_call;
     __u16 served_rpc; /* from its handler's start to its reply, else 0 */
     __u8 in_probed_call;
-    __u8 padding[23]; /* to whole cache lines */
+    __u8 padding[3];
+    __u32 stack_weight; /* of the current call; 0: its user stack is not taken */
+    __u64 stack_start_ns;
+    __u64 spare; /* to whole cache lines */
 };
 
 struct call_totals {
@@ -227,6 +232,32 @@ struct stack {
     __u32 caller_guessed;     /* the second frame is not the unwinder's; see guess_caller */
     __u64 entry_stack;        /* where it goes on, should a return probe have cut it */
     __u64 frames[MAX_FRAMES]; /* leaf first */
+};
+
+#define USER_PAGE_BYTES 4096
+#define USER_PAGES 8
+
+/* All that the unwinding tables of ordinary frames refer to. */
+enum user_register {
+    USER_PC,
+    USER_SP,
+    USER_LINK, /* the return address */
+    USER_FP,
+    USER_BASE, /* which a frame that realigns the stack may count from */
+    USER_REGISTERS,
+};
+
+struct user_stack {
+    __u64 registers[USER_REGISTERS];
+    __u64 ns;
+    __u64 moved_bytes;
+    __u32 weight;
+    __u32 slot;
+    __u32 pid;
+    __u32 bytes; /* of `memory`, which starts with the page of the stack pointer */
+    __u32 call;
+    __u32 generation;
+    __u8 memory[USER_PAGES * USER_PAGE_BYTES];
 };
 
 _Static_assert(sizeof(struct thread) == 256, "threads on different CPUs share no cache line");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "threads.bpf.h"
+#include "user_stacks.bpf.h"
 
 /* Below this, two clock readings are a noticeable part of the call. */
 #define CHEAP_CALL_NS 20000
@@ -128,6 +129,8 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *context)
         thread->call_weight = chosen_by_thinning(cpu, THINNING) ? THINNING : 0;
     if (thread->call_weight)
         thread->call_start_ns = bpf_ktime_get_ns();
+    if (settings.takes_user_stacks)
+        choose_for_stack(cpu, thread);
     thread->in_call = true;
     return 0;
 }
@@ -135,7 +138,8 @@ int on_sys_enter(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/sys_exit")
 int on_sys_exit(struct bpf_raw_tracepoint_args *context)
 {
-    struct thread *thread = running_thread(element(&cpus, 0));
+    struct cpu *cpu = element(&cpus, 0);
+    struct thread *thread = running_thread(cpu);
     long result = context->args[1];
     struct call_totals *totals;
     bool timed, failed, moved_data;
@@ -149,16 +153,15 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *context)
     timed = thread->call_weight || thread->call_left_cpu;
     failed = result < 0 && result >= -MAX_ERRNO;
     moved_data = result > 0 && call_kind(thread->call) == CALL_DATA;
-    if (!timed && !failed && !moved_data)
-        return 0;
-    totals = element(&calls, thread->call);
-    if (!totals)
-        return 0;
-    if (timed)
-        add_latency(totals, thread);
-    if (failed)
-        totals->errors += 1;
-    if (moved_data)
-        totals->bytes += result;
+    if ((timed || failed || moved_data) && (totals = element(&calls, thread->call))) {
+        if (timed)
+            add_latency(totals, thread);
+        if (failed)
+            totals->errors += 1;
+        if (moved_data)
+            totals->bytes += result;
+    }
+    if (settings.takes_user_stacks)
+        send_user_stack(thread, cpu->slot, moved_data ? result : 0);
     return 0;
 }

@@ -4,7 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=$ROOT/.venv
 
-BUILD_PACKAGES=(clang gcc make libc6-dev libbpf-dev libelf-dev zlib1g-dev libzstd-dev)
+BUILD_PACKAGES=(clang gcc make libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libzstd-dev)
 
 say() { printf '%s\n' "$*" >&2; }
 

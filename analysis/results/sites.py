@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.results.call_sites import CallSite, call_sites_in
 from kptiprof.analysis.results.indirect_calls import IndirectCalls, indirect_calls_in
 from kptiprof.analysis.results.overview import Overview, phase_accounts
 from kptiprof.analysis.runs.spans import RUN_UNIT, WHOLE_RUN
@@ -20,6 +21,10 @@ class SiteOverview:
     @cached_property
     def _accounts(self) -> list[WorkloadAccount]:
         return phase_accounts(self._split) if self._split else self._overview.accounts
+
+    @cached_property
+    def call_sites(self) -> list[CallSite] | None:
+        return call_sites_in(self._accounts)
 
     @cached_property
     def indirect_calls(self) -> IndirectCalls:

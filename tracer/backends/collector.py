@@ -34,6 +34,7 @@ class TraceOptions:
     events: tuple[str, ...] | None = None  # to count; None for the hardware's, where there is a PMU
     backend: str = "libbpf"
     may_fall_back: bool = False  # to the best other back end that works
+    user_stacks: bool = False
 
     def arguments(self) -> list[str]:
         return [
@@ -41,6 +42,7 @@ class TraceOptions:
             f"--slice-ms={self.slice_ms}",
             *([f"--map-entries={self.map_entries}"] if self.map_entries else []),
             *["--light"] * self.light,
+            *["--user-stacks"] * self.user_stacks,
             *(f"--without={feature}" for feature in self.without),
             *([] if self.job_of is None else [f"--job-of={self.job_of}"]),
             *self.probing.arguments(),

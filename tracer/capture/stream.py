@@ -144,6 +144,27 @@ class Build(_Line):
     id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,128}\Z")]
 
 
+class UserPath(_Line):
+    """Root first, each frame is an object and an offset in it."""
+
+    id: Number
+    is_whole: Number
+    frames: list[tuple[Number, Number]]
+
+
+class Site(_Line):
+    """The `samples` of a syscall that had this user stack, and what they stand for."""
+
+    slice: Number
+    thread: Number
+    syscall: str
+    path: Number
+    samples: Number
+    count: Number
+    total_ns: Number
+    bytes: Number
+
+
 class Wait(_Line):
     slice: Number
     thread: Number
@@ -302,6 +323,8 @@ Line = (
     | Sample
     | Thunk
     | Build
+    | UserPath
+    | Site
     | Wait
     | Point
     | Function

@@ -11,10 +11,11 @@ from kptiprof.tracer.capture import stream
 from kptiprof.tracer.capture.clocks import Alignment
 from kptiprof.tracer.capture.coarsening import SlicedRows, coarsen_alike
 from kptiprof.tracer.capture.probe_rows import Cell, Frames, ProbeRows, Row
+from kptiprof.tracer.capture.user_paths import application_path
 from kptiprof.tracer.capture.user_symbols import function_at
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Calibration, Capture
-from kptiprof.tracer.recording.tables import SCHEMAS
+from kptiprof.tracer.recording.tables import CUT_FRAME, SCHEMAS
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 _LINES_PER_BATCH = 100_000
@@ -132,6 +133,7 @@ class _CaptureReader:
         self._stacks = {0: 0}
         self._objects: dict[int, str] = {}
         self._user_frames = {(0, 0): ("", "")}
+        self._user_paths: dict[int, str] = {}
         self._threads: dict[int, stream.Thread] = {}
         self._slice_ends: dict[int, int] = {}
         self._complete: set[object] = set()
@@ -150,6 +152,14 @@ class _CaptureReader:
                 self._samples[*where, self._stacks.get(line.stack, 0), *user_frame] += line.count
             case stream.Thunk():
                 self._take_thunk(line)
+            case stream.UserPath():
+                path = [(*self._user_frame(*frame), frame[1]) for frame in line.frames]
+                self._user_paths[line.id] = application_path(path, bool(line.is_whole))
+            case stream.Site():
+                site = (line.slice, line.thread, line.syscall)
+                amounts = (line.samples, line.count, line.total_ns, line.bytes)
+                callers = self._user_paths.get(line.path, CUT_FRAME)
+                self._sliced["call_sites"].append((*site, callers, *amounts))
             case stream.Wait():
                 wait = (line.slice, line.thread, line.syscall, self._stacks.get(line.stack, 0))
                 self._sliced["waits"].append(

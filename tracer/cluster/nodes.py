@@ -245,6 +245,8 @@ class Nodes:
 
     def _for_roles(self, trace: TraceOptions, roles: Sequence[str]) -> TraceOptions:
         """A client that also serves does that in kernel threads."""
+        if roles and CLIENT not in roles:
+            trace = replace(trace, user_stacks=False)
         if set(roles) <= {CLIENT} or self._plan.kernel_threads is not None:
             return trace
         return replace(trace, probing=replace(trace.probing, kernel_threads=True))

@@ -39,6 +39,7 @@ void losses_stream(const struct probes *probes)
         [LOSS_SYSCALL_EXITS] = "syscall_exits",
         [LOSS_SWITCHES] = "switches",
         [LOSS_THUNK_SAMPLES] = "thunk_samples",
+        [LOSS_USER_STACKS] = "user_stacks",
         [LOSS_FUNCTION_CALLS] = "function_calls",
         [LOSS_FUNCTION_RETURNS] = "function_returns",
         [LOSS_DEEP_CALLS] = "deep_calls",

@@ -23,8 +23,10 @@
 #include "serve.h"
 #include "stream.h"
 #include "thunks.h"
+#include "user_stacks.h"
 #include "windows.h"
 #include "losses.h"
+#include "memory.h"
 
 #define NS_PER_MS 1000000ULL
 /* Slices lengthen as a run goes on, up to what the maps are sized for. */
@@ -42,6 +44,7 @@ struct session {
     struct calls calls;
     struct profile profile;
     struct windows windows;
+    struct user_stacks user_stacks;
     int stop_signals;
     unsigned slice;
     uint64_t start_ns, slice_start_ns, slice_start_cpu_ns;
@@ -132,6 +135,8 @@ static void start(struct session *session)
         mappings_watch(&session->profile.mappings, options->roots[i]);
     }
     session->profile.mappings.watches_all = options->follows_job;
+    if (options->takes_user_stacks)
+        user_stacks_open(&session->user_stacks, &session->probes, &session->profile.mappings);
     function_probes_attach(&session->functions, &session->probes, options);
     session->profile.joins_stacks = session->functions.control.joins_stacks;
     name_own_programs(session);
@@ -153,6 +158,12 @@ static void start(struct session *session)
     stream_number(clock_ns(CLOCK_REALTIME));
     stream_end();
     stream_flush();
+}
+
+static void read_news(struct session *session)
+{
+    sampler_read_news(&session->sampler, &session->profile.mappings);
+    user_stacks_read(&session->user_stacks);
 }
 
 /* Beats that have been missed are left out, so that no slice is less than half its length. */
@@ -179,6 +190,7 @@ static enum event wait_for_event(struct session *session)
         {.fd = session->stop_signals, .events = POLLIN},
         {.fd = options->watch_stdin ? STDIN_FILENO : -1, .events = POLLIN},
         {.fd = session->sampler.news_ready, .events = POLLIN},
+        {.fd = user_stacks_descriptor(&session->user_stacks), .events = POLLIN},
     };
     char request;
 
@@ -192,7 +204,7 @@ static enum event wait_for_event(struct session *session)
 
         now_ns = MIN(monotonic_ns(), wake_ns);
         timeout = timespec_of(wake_ns - now_ns);
-        if (ppoll(sources, 3, &timeout, NULL) <= 0)
+        if (ppoll(sources, COUNT(sources), &timeout, NULL) <= 0)
             continue;
         if (sources[0].revents) /* which is the proper end for a collector that runs alone */
             return options->watch_stdin ? STOP : STOP_AND_CALIBRATE;
@@ -205,7 +217,7 @@ static enum event wait_for_event(struct session *session)
             end_ns = MIN(next_beat_ns(session), stop_ns);
             windows_plan(&session->windows, end_ns);
         }
-        sampler_read_news(&session->sampler, &session->profile.mappings);
+        read_news(session);
     } while (now_ns < end_ns);
     session->last_beat_ns = end_ns;
     return end_ns == stop_ns ? STOP_AND_CALIBRATE : SLICE_ENDED;
@@ -214,13 +226,14 @@ static enum event wait_for_event(struct session *session)
 /* Empties the maps that the probes filled during a slice that has ended. */
 static void drain(struct session *session, unsigned slice)
 {
-    sampler_read_news(&session->sampler, &session->profile.mappings);
+    read_news(session);
+    user_stacks_stream_slice(&session->user_stacks, &session->threads, slice);
     profile_stream_slice(&session->profile, &session->probes, slice % 2, slice);
     function_probes_stream_slice(&session->functions, slice);
     losses_stream(&session->probes);
     stream_loss("mappings", session->sampler.lost_news);
     stream_loss("cpu_changes", session->sampler.cpu_changes);
-    stream_loss("rows", session->profile.rows_without_thread);
+    stream_loss("rows", session->profile.rows_without_thread + session->user_stacks.without_thread);
     if (session->profile.joins_stacks)
         stream_loss("unjoined_stacks", session->profile.unjoined_stacks);
     stream_begin("complete");
@@ -282,6 +295,8 @@ static int trace(struct caller caller, int argc, char **argv)
         host_state_stream("before");
     raise_file_limit();
     session.stop_signals = catch_stop_signals();
+    if (session.options.takes_user_stacks)
+        session.user_stacks.channel = frame_rules_start(caller.uid ?: session.options.job_uid);
     start(&session);
     while (!session.options.check_only && (event = wait_for_event(&session)) == SLICE_ENDED) {
         end_slice(&session);

@@ -189,7 +189,7 @@ struct code_location mappings_locate(struct mappings *mappings, pid_t pid, uint6
         return (struct code_location){};
     /* For memory with no file, perf gives the address itself as the offset. */
     if (mapping->path[0] != '/' || mapping->path[1] == '/')
-        return (struct code_location){object_id(mappings, mapping->path), 0};
+        return (struct code_location){object_id(mappings, mapping->path), 0, mapping->path};
     return (struct code_location){object_id(mappings, mapping->path),
-                                  address - mapping->start + mapping->offset};
+                                  address - mapping->start + mapping->offset, mapping->path};
 }

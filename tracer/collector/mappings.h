@@ -17,8 +17,9 @@ struct mappings {
 };
 
 struct code_location {
-    unsigned object; /* 0: unknown */
-    uint64_t offset; /* in its file */
+    unsigned object;  /* 0: unknown */
+    uint64_t offset;  /* in its file */
+    const char *path; /* until the slice ends */
 };
 
 /* Starts to keep a process's mappings. Unless `watches_all`, news of any other is ignored. */

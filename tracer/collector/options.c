@@ -28,6 +28,7 @@ static const char usage[] =
     "  --duration-ms N    stop after this long\n"
     "  --watch-stdin      stop when stdin ends; calibrate first if it gave a line\n"
     "  --light            count syscalls for only 0.5% of the time, and time none\n"
+    "  --user-stacks      unwind the user stacks of some syscalls\n"
     "  --frequency HZ     samples per second and CPU (997)\n"
     "  --slice-ms N       length of the first time slices (100)\n"
     "  --map-entries N    size of the sample, wait and stack maps\n"
@@ -87,6 +88,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {"duration-ms", required_argument, NULL, 'd'},
         {"watch-stdin", no_argument, NULL, 'i'},
         {"light", no_argument, NULL, 'l'},
+        {"user-stacks", no_argument, NULL, 'u'},
         {"frequency", required_argument, NULL, 'f'},
         {"slice-ms", required_argument, NULL, 's'},
         {"map-entries", required_argument, NULL, 'n'},
@@ -143,6 +145,9 @@ void options_parse(struct options *options, int argc, char **argv)
         case 'l':
             options->is_light = true;
             break;
+        case 'u':
+            options->takes_user_stacks = true;
+            break;
         case 'f':
             options->frequency_hz = positive(optarg, 20000);
             break;
@@ -187,6 +192,8 @@ void options_parse(struct options *options, int argc, char **argv)
     }
     if (options->counter_count && (options->root_count != 1 || options->roots_are_running))
         refuse("--count needs one --await-exec", "");
+    if (options->takes_user_stacks && options->is_light)
+        refuse("--user-stacks cannot go with --light", "");
     if (optind < argc)
         refuse("unexpected argument: ", argv[optind]);
     if (!options->root_count && !options->kernel_threads && !options->check_only &&

@@ -53,6 +53,7 @@ struct options {
     bool check_only;
     bool watch_stdin;
     bool is_light;
+    bool takes_user_stacks;
     unsigned duration_ms;
     unsigned frequency_hz;
     unsigned slice_ms;

@@ -22,6 +22,8 @@
 /* Threads sleep in far fewer places than they run in, however many CPUs there are. */
 #define WAITING_STACKS_PER_SLICE 2048
 #define ENTRY_STACKS 4096
+#define SMALLEST_RING_BYTES (8 << 20)
+#define LARGEST_RING_BYTES (128 << 20)
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 __asm__(".pushsection .rodata\n"
@@ -88,6 +90,19 @@ static bool try_array(__u32 flags)
     return map >= 0 && !close(map);
 }
 
+/* Room for about 50 ms of stacks. Kernels before 5.8 have no such map, so it is made on demand. */
+static void size_user_stacks(const struct probes *probes, bool wanted, unsigned per_second)
+{
+    struct bpf_map *ring = map_named(probes, "user_stacks");
+    unsigned bytes = SMALLEST_RING_BYTES;
+
+    while (bytes < LARGEST_RING_BYTES && bytes < per_second / 20 * sizeof(struct user_stack))
+        bytes *= 2;
+    bpf_map__set_autocreate(ring, wanted);
+    bpf_map__set_max_entries(ring, bytes);
+    bpf_map__set_autocreate(map_named(probes, "paces"), wanted);
+}
+
 static void size_maps(const struct probes *probes, const struct options *options)
 {
     unsigned per_second = sysconf(_SC_NPROCESSORS_ONLN) * options->frequency_hz;
@@ -102,6 +117,7 @@ static void size_maps(const struct probes *probes, const struct options *options
         bpf_map__set_max_entries(probes_map_of_pair(probes, "waiting_stacks", generation),
                                  options->map_entries ?: WAITING_STACKS_PER_SLICE);
     }
+    size_user_stacks(probes, options->takes_user_stacks, per_second);
     if (probes->can_mmap)
         bpf_map__set_map_flags(map_named(probes, "threads"), BPF_F_MMAPABLE);
 }
@@ -153,6 +169,7 @@ static int try_load(struct probes *probes, const struct options *options, bool t
         .adopt_kernel_threads = options->kernel_threads,
         .adopt_everything = options->everything,
         .is_light = options->is_light,
+        .takes_user_stacks = options->takes_user_stacks,
         .sample_period_ns = NS_PER_SECOND / options->frequency_hz,
         .job = probes->job,
     };

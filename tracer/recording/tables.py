@@ -4,6 +4,10 @@ import pyarrow as pa
 
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS as THREAD_COUNTERS
 
+FRAME_SEPARATOR = ";"
+CUT_FRAME = "[...]"  # starts a user stack whose outer frames could not be found
+LOADER_FRAME = "[dynamic loader]"
+
 _INT = pa.int64()
 _TEXT = pa.string()
 _NAMES = pa.list_(_TEXT)
@@ -71,6 +75,12 @@ SCHEMAS: dict[str, pa.Schema] = {
             "offset": _INT,
             **_texts("target", "target_module"),
             "count": _INT,
+        },
+        "call_sites": {
+            **_SLICE,
+            "thread": _INT,
+            **_texts("syscall", "callers"),
+            **_integers("samples", "count", "total_ns", "bytes"),
         },
         "waits": {
             **_SLICE,

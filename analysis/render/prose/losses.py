@@ -12,6 +12,8 @@ _LOSSES = {
     "samples": f"samples were lost to a full map; the others stand in for them. {_LARGER_MAPS}",
     "thunk_samples": "samples in thunks lost their call site to a full map; the others stand in "
     f"for them. {_LARGER_MAPS}",
+    "user_stacks": "user stacks were lost to a full buffer; the others stand in for them. "
+    "Record with a lower --frequency.",
     "waits": f"waits were lost to a full map, and show as [unknown]. {_LARGER_MAPS}",
     "stacks": f"stacks could not be kept, and show as [unknown]. {_LARGER_MAPS}",
     "cut_stacks": "stacks were deeper than 127 frames and lack their outermost ones.",
@@ -48,6 +50,7 @@ FALLBACKS = {
     "perf-switches": "perf cannot report context switches here, so CPU time comes from samples",
     "event-counts": "some events could not be counted, for lack of a counter or of privilege",
     "task-btf": "task fields are read through a helper call, which costs a little more per syscall",
+    "unwinder": "a program's unwinding tables could not be read in time, so user stacks are cut",
     "mmap": "thread slots are read one at a time",
     "batch": "maps are drained one entry at a time",
     "function-probes": "no function probe could attach; `kptiprof probes` says why",

@@ -23,6 +23,7 @@ from kptiprof.analysis.state.cmdline import split_parameters
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots
 from kptiprof.tracer.recording.sweep_folder import Sweep
+from kptiprof.tracer.recording.tables import CUT_FRAME, FRAME_SEPARATOR, LOADER_FRAME
 
 _Struct = TypeVar("_Struct", bound=Struct)
 _Rule = Callable[[Any], Any]
@@ -38,6 +39,7 @@ _KEPT_COLUMNS = (
     *("frames", "modules", "function", "module", "user_function", "target", "target_module"),
 )
 _THREAD_COLUMNS = frozenset({"process", "thread_class"})
+_PUBLIC_CALLERS = frozenset({CUT_FRAME, LOADER_FRAME, "main"})
 _OUR_FRAMES = frozenset({"[unknown]", "[bpftrace]"})
 _SYMBOL = re.compile(r"[\w.]*")
 # An NFS server, a login's host, and the machine in the header of IOR's log.
@@ -197,11 +199,20 @@ class Redactor:
         is_ours = name in _OUR_FRAMES or _SYMBOL.fullmatch(name)
         return name if is_ours else self.aliases.free_text(name)
 
+    def _callers(self, path: str) -> str:
+        """An application's own function names say what it does."""
+        names = path.split(FRAME_SEPARATOR)
+        return FRAME_SEPARATOR.join(
+            name if name in _PUBLIC_CALLERS else self.aliases.tag("function", name) for name in names
+        )
+
     def _column_rule(self, table: str, column: str) -> _Rule | None:
         if column in _THREAD_COLUMNS or (table, column) == ("threads", "name"):
             return self.aliases.thread_name
         if column == "user_object":
             return self.aliases.without_names
+        if column == "callers":
+            return self._callers
         if column == "peer":
             return self.aliases.nid
         return None if column in _KEPT_COLUMNS else partial(self.aliases.tag, column)
