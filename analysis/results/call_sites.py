@@ -178,7 +178,9 @@ def _read(account: WorkloadAccount, work: float, threads: float) -> _Run:
             bytes=own["bytes"] / own["count"] * count / work,
             samples=own["samples"],
             share=share,
-            chance=max(1 - own["samples"] / own["count"], 0.0) * (1 - share) / (own["samples"] or 1),
+            chance=max(1 - own["samples"] / own["count"], 0.0)
+            * (1 - share)
+            / (own["samples"] or 1),
         )
     return run
 

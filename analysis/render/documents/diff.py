@@ -26,7 +26,11 @@ from kptiprof.analysis.render.documents.parts import (
     side_fields,
     verdict_doc,
 )
-from kptiprof.analysis.render.documents.sites import IndirectChangeDoc, indirect_change_docs
+from kptiprof.analysis.render.documents.sites import (
+    CallSiteChangeDoc,
+    IndirectChangeDoc,
+    indirect_change_docs,
+)
 from kptiprof.analysis.render.prose.advice import action, confirmation, security
 from kptiprof.analysis.render.prose.caveats import comparison_notes, unmeasured_thunks
 from kptiprof.analysis.render.prose.probes import silence_warning
@@ -39,6 +43,7 @@ from kptiprof.analysis.render.shell import one_line
 from kptiprof.analysis.results.advice import advise
 from kptiprof.analysis.results.advice.model import Advice, FewerCalls, Setting
 from kptiprof.analysis.results.application import ApplicationCost
+from kptiprof.analysis.results.call_sites import compare_call_sites
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.functions import functions_of, profile_functions
 from kptiprof.analysis.results.means import MeansComparison
@@ -152,6 +157,7 @@ class DiffDocument(ComparisonDoc, Document):
     phases: list[PhaseDoc]
     functions_phase: str | None
     functions: list[FunctionChangeDoc]
+    call_sites: list[CallSiteChangeDoc] | None
     indirect_calls: list[IndirectChangeDoc]
     application: list[CostDoc]
     gate: GateDoc | None
@@ -298,6 +304,7 @@ def diff_document(
         functions_phase=chosen and chosen.name,
         functions=_function_docs(functions_of(chosen)) if chosen else [],
         advice=[_advice_doc(each, comparison) for each in advise(comparison)],
+        call_sites=chosen and compare_call_sites(chosen),
         indirect_calls=indirect_change_docs(comparison, chosen),
         event_counts=comparison.events.rows or None,
         unmeasured_thunks=unmeasured_thunks(*sides),

@@ -13,7 +13,11 @@ from kptiprof.analysis.render.documents.parts import (
     SpreadDoc,
     side_fields,
 )
-from kptiprof.analysis.render.documents.sites import IndirectTimeDoc, indirect_time_docs
+from kptiprof.analysis.render.documents.sites import (
+    CallSiteDoc,
+    IndirectTimeDoc,
+    indirect_time_docs,
+)
 from kptiprof.analysis.render.prose.caveats import profile_notes
 from kptiprof.analysis.render.prose.losses import describe_fallbacks
 from kptiprof.analysis.render.prose.phases import OBSTACLES
@@ -220,6 +224,7 @@ class ReportDocument(RecordedDoc, Document):
     processes: list[ProcessDoc]
     phases: list[BreakdownDoc]
     sites_phase: str
+    call_sites: list[CallSiteDoc] | None
     indirect_calls: list[IndirectTimeDoc]
     fallbacks: list[str]
     notes: list[str]
@@ -302,6 +307,7 @@ def report_document(overview: Overview, phase: str = WHOLE_RUN) -> ReportDocumen
         event_counts=overview.event_counts or None,
         phases=list(map(_breakdown_doc, overview.phases)),
         sites_phase=sites.phase,
+        call_sites=sites.call_sites,
         indirect_calls=indirect_time_docs(sites),
         fallbacks=describe_fallbacks(runs),
         notes=[*filter(None, [overview_warning(overview)]), *overview_notes(overview)],

@@ -9,6 +9,35 @@ from kptiprof.analysis.results.indirect_calls import IndirectCall, compare_indir
 from kptiprof.analysis.results.sites import SiteOverview
 
 
+class NamedSiteDoc(Declared):
+    frames: list[str]
+    syscall: str
+    process: str
+    samples: float
+
+
+class CallSiteDoc(NamedSiteDoc):
+    count: Annotated[float, At("count.new")]
+    count_ci: Annotated[Range95, At("count.ci")]
+    share: float
+    total_ns: Annotated[float, At("inside_ns")]
+    crossing_ns: Annotated[float, At("crossing.new")]
+    bytes_per_call: Annotated[Real, At("size.new")]
+
+
+class CallSiteChangeDoc(NamedSiteDoc):
+    base_count: Annotated[float, At("count.base")]
+    new_count: Annotated[float, At("count.new")]
+    base_bytes_per_call: Annotated[Real, At("size.base")]
+    new_bytes_per_call: Annotated[Real, At("size.new")]
+    base_ns: Annotated[float, At("time.base")]
+    new_ns: Annotated[float, At("time.new")]
+    extra_ns: Annotated[float, At("time.extra")]
+    ci_ns: Annotated[Range95, At("time.ci")]
+    significant: Annotated[Tested, At("time.significant")]
+    crossing_extra_ns: Annotated[float, At("crossing.extra")]
+
+
 class TargetDoc(Declared):
     name: str
     module: str | None

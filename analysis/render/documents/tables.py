@@ -38,6 +38,11 @@ _FUNCTION = (
     "significant inclusive_extra_ns inclusive_ci_ns_low inclusive_ci_ns_high only_in was moved_ns"
 )
 _ADVICE = "kind action gain_pct ci_pct_low ci_pct_high measured security confirm"
+_SITE = "phase process syscall frames count share total_ns crossing_ns bytes_per_call"
+_SITE_CHANGE = (
+    f"phase unit process syscall frames {_CHANGE} base_count new_count base_bytes_per_call "
+    "new_bytes_per_call"
+)
 _SPREAD = "side role name measure per ns lag_pct straggler"
 
 
@@ -173,6 +178,9 @@ def diff_tables(document: DiffDocument) -> list[ExportTable]:
         _table("counts", f"phase name unit {_COUNT}", _within(phases, "counts")),
         *_if_any("functions", f"phase unit {_FUNCTION}", functions),
         *_if_any("advice", _ADVICE, diff["advice"]),
+        *_if_any(
+            "call_sites", _SITE_CHANGE, _of_phase(diff, diff["functions_phase"], "call_sites")
+        ),
         *_indirect_tables(diff, diff["functions_phase"], _CHANGE),
         *_if_any("event_counts", "event mode unit base new extra ci_low ci_high", events),
         *_tier_tables(tiers, by_tier),
@@ -303,6 +311,7 @@ def report_tables(document: ReportDocument) -> list[ExportTable]:
         *_node_tables({report["name"]: report["nodes"]}),
         *_spread_tables(phases, {report["name"]: "spread"}),
         *(of_functions if functions else ()),
+        *_if_any("call_sites", _SITE, _of_phase(report, report["sites_phase"], "call_sites")),
         *_indirect_tables(report, report["sites_phase"], "ns ci_ns_low ci_ns_high"),
     ]
 

@@ -21,7 +21,8 @@ from kptiprof.analysis.render.blocks import (
 from kptiprof.analysis.render.prose.losses import describe_fallbacks
 from kptiprof.analysis.render.prose.results import overview_notes, overview_warning
 from kptiprof.analysis.render.scales import UNMEASURED, TimeScale
-from kptiprof.analysis.render.views.breakdowns import BY_INDIRECT_CALL, BY_PATH
+from kptiprof.analysis.render.views.breakdowns import BY_CALL_SITE, BY_INDIRECT_CALL, BY_PATH
+from kptiprof.analysis.render.views.call_sites import call_site_blocks
 from kptiprof.analysis.render.views.indirect_calls import indirect_call_blocks
 from kptiprof.analysis.render.views.nodes import node_blocks, spread_blocks
 from kptiprof.analysis.render.views.parts import (
@@ -54,6 +55,7 @@ _NATIVE_ABIS = ("x86_64", "arm64")
 
 # The choices of `report --by`, besides the call paths.
 SITE_TABLES: dict[str, Callable[[SiteOverview, int], Blocks]] = {
+    BY_CALL_SITE: lambda own, rows: call_site_blocks(own.call_sites, rows),
     BY_INDIRECT_CALL: lambda own, rows: indirect_call_blocks(own.indirect_calls, own.unit, rows),
 }
 
@@ -74,6 +76,7 @@ def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN, by: str =
         "Where the time is": times,
         "Calls and processes": [
             *_syscalls(overview.syscalls, rows),
+            *_unasked_sites(overview, rows, by),
             *function_blocks(overview.functions, overview.counter_checks, rows),
             _processes(overview.processes),
             *_events(overview),
@@ -87,6 +90,12 @@ def report_view(overview: Overview, rows: int, phase: str = WHOLE_RUN, by: str =
     return View(
         f"kptiprof report: {side.label or side.name}", lead, chapters, overview_notes(overview)
     )
+
+
+def _unasked_sites(overview: Overview, rows: int, by: str) -> Blocks:
+    """Whoever recorded them wants to see them."""
+    if by != BY_CALL_SITE and (sites := SiteOverview(overview).call_sites):
+        yield from call_site_blocks(sites, rows)
 
 
 def _header(side: Side) -> Blocks:

@@ -203,7 +203,8 @@ class Redactor:
         """An application's own function names say what it does."""
         names = path.split(FRAME_SEPARATOR)
         return FRAME_SEPARATOR.join(
-            name if name in _PUBLIC_CALLERS else self.aliases.tag("function", name) for name in names
+            name if name in _PUBLIC_CALLERS else self.aliases.tag("function", name)
+            for name in names
         )
 
     def _column_rule(self, table: str, column: str) -> _Rule | None:
