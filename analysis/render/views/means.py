@@ -64,7 +64,7 @@ def _shared_labels(rows: list[ComparedRow]) -> dict[str, str]:
 
 def _section(shared: dict[str, str], rows: list[ComparedRow]) -> Blocks:
     units = {row.row.unit for row in rows}
-    common_unit = units.pop() if len(units) == 1 and shared else ""
+    common_unit = units.pop() if len(units) == 1 else ""
     title = _with_unit(row_name(shared), common_unit)
     if title:
         yield Heading(title)
