@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from weakref import proxy
 
 import numpy as np
 
@@ -55,9 +56,11 @@ def node_kinds(record: RunRecord) -> dict[int, str]:
     return kinds
 
 
-def remove_probes(account: Account, capture: Capture, switches: float, function_ns: float) -> None:
+def remove_probes(
+    account: Account, record: RunRecord, capture: Capture, switches: float, function_ns: float
+) -> None:
     """Those that samples miss, from the CPU time of threads that make no syscalls."""
-    sampler_ns = sampler_share(capture) * account.bucket_ns(*frames.ON_CPU)
+    sampler_ns = sampler_share(record, capture) * account.bucket_ns(*frames.ON_CPU)
     account.move_to_probe(frames.SAMPLER, sampler_ns, frames.is_on_cpu)
     if capture.calibration:
         switch_ns = switches * switch_probe_ns(capture.calibration)
@@ -68,6 +71,7 @@ def remove_probes(account: Account, capture: Capture, switches: float, function_
 class RunCpu:
     def __init__(self, record: RunRecord, slices: Slices, stacks: StackIndex) -> None:
         self._places, self._stacks = places_of(record.recording), stacks
+        self._record = proxy(record)
         threads = run_table(record, "threads").drop_duplicates(_THREAD)
         kind_of, kinds = grouped(threads, ["node", "kind", "name"])
         # Each node's samples split that node's time, as their rates may differ.
@@ -116,7 +120,7 @@ class RunCpu:
                 own.voluntary_switches + own.involuntary_switches,
             )
             if capture := self._captures[at]:
-                remove_probes(by_node[at], capture, switches, hits.get(at, 0.0))
+                remove_probes(by_node[at], self._record, capture, switches, hits.get(at, 0.0))
             role.threads += own.thread
             role.runnable_ns += own.runnable_ns
             role.wakeups += own.wakeups

@@ -150,7 +150,7 @@ class _Bookkeeper:
         if not sampled_ns:
             account.enter((frames.KERNEL, (root, frames.UNKNOWN)), cpu_ns)
         switches, probe_ns = total(handled, "switches"), total(handled, "probe_ns")
-        remove_probes(account, self._capture(node), switches, probe_ns)
+        remove_probes(account, self._record, self._capture(node), switches, probe_ns)
         account.enter((frames.RUN_QUEUE, (root,)), total(handled, "runnable_ns"))
         blocked_ns = max(total(handled, "total_ns") - cpu_ns - total(handled, "runnable_ns"), 0.0)
         for path, ns in (waits or {(frames.UNKNOWN,): 1.0}).items():

@@ -7,14 +7,17 @@ interrupts off, so a timer's samples show their time wherever interrupts come ba
 from collections.abc import Sequence
 from operator import attrgetter
 from statistics import median
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stats.welch import Floats
+from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import Calibration, Capture, Run
 
 # The calibration loop makes a write and a read for each switch.
@@ -26,6 +29,8 @@ _LARGEST_SAMPLER_SHARE = 0.5
 _RARE = 0.001
 # The samples of a regular loop vary this much more than independent ones would.
 _REGULAR_LOOPS = 4
+_DISTURBED = 2
+_LEAST_SAMPLE_NS: WeakKeyDictionary[Recording, dict[int, float]] = WeakKeyDictionary()
 
 
 def calibration_of(account: WorkloadAccount) -> Calibration | None:
@@ -52,7 +57,7 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
 
 def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
     """No sample sees another, so their time is spread over all the code that they interrupted."""
-    costs = [each.sample_ns if each else None for each in map(calibration_of, accounts)]
+    costs = [_sample_ns(each.record, each.record.capture) for each in accounts]
     if not (known := list(filter(None, costs))):
         return
     for account, own_ns in zip(accounts, costs, strict=True):
@@ -200,7 +205,24 @@ def switch_probe_ns(calibration: Calibration, sampled_ns: float = -np.inf) -> fl
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)
 
 
-def sampler_share(capture: Capture) -> float:
+def _sample_ns(record: RunRecord, capture: Capture | None) -> float | None:
+    """A busy node preempts the calibration, which takes that for a sample. Other runs show it."""
+    if not (capture and capture.calibration and (own_ns := capture.calibration.sample_ns)):
+        return None
+    least_ns = _least_sample_ns(record.recording).get(capture.node, own_ns)
+    return own_ns if own_ns < _DISTURBED * least_ns else least_ns
+
+
+def _least_sample_ns(recording: Recording) -> dict[int, float]:
+    if recording not in _LEAST_SAMPLE_NS:
+        least = _LEAST_SAMPLE_NS[recording] = {}
+        for capture in (each for run in recording.manifest.runs for each in run.captures):
+            if ns := capture.calibration and capture.calibration.sample_ns:
+                least[capture.node] = min(ns, least.get(capture.node, ns))
+    return _LEAST_SAMPLE_NS[recording]
+
+
+def sampler_share(record: RunRecord, capture: Capture) -> float:
     """Of any thread's CPU time on that node."""
-    each_ns = capture.calibration and capture.calibration.sample_ns
-    return min((each_ns or 0.0) * capture.frequency_hz / 1e9, _LARGEST_SAMPLER_SHARE)
+    each_ns = _sample_ns(record, capture) or 0.0
+    return min(each_ns * capture.frequency_hz / 1e9, _LARGEST_SAMPLER_SHARE)

@@ -106,7 +106,7 @@ def attribute(base: Side, new: Side, changes: list[StateChange], seen: Evidence)
     if KERNEL_STACKS in gaps_of(record.run for record in base.traced + new.traced):
         seen = replace(seen, places=[])  # every mitigation's own code is out of sight
     if seen.places[:1] == [frames.THUNKS] and len(changed_mechanisms(changes)) > 1:
-        seen = replace(seen, thunks=thunk_shares(new if seen.new_is_slower else base))
+        seen = replace(seen, thunks=thunk_shares(*(base, new)[:: -1 if seen.new_is_slower else 1]))
     cause = replace(_among(changes, seen), seen=seen)
     if seen.other_work and (cause.is_named or cause.reason in _UNPLACED):
         return replace(cause, reason=Reason.OTHER_WORK, is_named=False, only_likely=False)

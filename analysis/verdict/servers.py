@@ -16,6 +16,8 @@ from kptiprof.analysis.verdict.places import Location, findings_in, locate_among
 _ONE_KIND = 0.35
 _MOST_CALLERS = 3
 _DOMINANT = 0.6
+# A wait behind a saturated CPU grows by up to this many times the share that its load did.
+_QUEUED = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +39,7 @@ class InServers:
 
 
 def find_in_servers(phase: PhaseLedger, sign: int) -> InServers | None:
-    located = [(each, _locate(each, sign)) for each in phase.servers if not each.provisional]
+    located = [(each, _locate(each, sign, phase)) for each in phase.servers if not each.provisional]
     parts = [
         (each, where, {p.name: p.ns * worth_of(phase, each, p.name) for p in where.places})
         for each, where in located
@@ -77,14 +79,21 @@ def _largest_first(amounts: dict[str, float]) -> dict[str, float]:
     return dict(sorted(amounts.items(), key=lambda item: -item[1]))
 
 
-def _locate(ledger: ServerLedger, sign: int) -> Location:
-    """Waiting for a CPU, or for the network's threads, is an echo of someone's CPU time."""
-    bulk_ns = sum(each.toward(sign) for each in ledger.waits if each.name in BULK_WAITS)
+def _locate(ledger: ServerLedger, sign: int, phase: PhaseLedger) -> Location:
+    """Waiting for a CPU, or for the network's threads, is an echo of someone's CPU time.
+
+    So is any wait on a saturated node that its queue accounts for: a lock's holder queues too.
+    """
+    echo_ns = sum(each.toward(sign) for each in ledger.waits if each.name in BULK_WAITS)
+    busiest = phase.capacity.bottleneck if phase.capacity else None
+    if busiest and busiest.on == ledger.on and busiest.toward(sign) > 0:
+        waited_ns = ledger.bucket(frames.WAIT).base
+        echo_ns += _QUEUED * waited_ns * busiest.toward(sign) / busiest.base
     buckets = [
         each
         for each in ledger.buckets
         if each.name in frames.ON_CPU
-        or (each.name == frames.WAIT and bulk_ns < _DOMINANT * each.toward(sign))
+        or (each.name == frames.WAIT and echo_ns < _DOMINANT * each.toward(sign))
     ]
     return locate_among(ledger, buckets, sign)
 

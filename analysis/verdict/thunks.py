@@ -9,13 +9,21 @@ from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.table import stacks_of
 
 
-def thunk_shares(side: Side) -> dict[str, float]:
-    """By mechanism, on all the nodes. The largest first."""
+def thunk_shares(slower: Side, faster: Side) -> dict[str, float]:
+    """Of the samples that one side has more, by mechanism. The largest first.
+
+    Nodes that did not change have thunks too, and they are on both sides.
+    """
+    grown = _samples_per_run(slower) - _samples_per_run(faster)
+    return {key: count / grown.total() for key, count in grown.most_common() if key}
+
+
+def _samples_per_run(side: Side) -> Counter[str | None]:
     counts: Counter[str | None] = Counter()
     for record in side.traced:
         samples, table = record.pool.samples, stacks_of(record.recording)
-        taken = samples.per_location(np.ones(len(samples.cells)))
+        taken = samples.per_location(np.ones(len(samples.cells)) / len(side.traced))
         for stack, count in zip(samples.stacks.tolist(), taken.tolist(), strict=True):
             if (names := table[stack]) and frames.is_thunk(names[-1]):
                 counts[frames.thunk_owner(names[-1])] += count
-    return {key: count / counts.total() for key, count in counts.most_common() if key}
+    return counts

@@ -20,7 +20,8 @@ await() { until [ -e "$1" ]; do [ ! -e "$SITE/over" ] || exit 1; sleep 0.5; done
 _SERVER = """
 /usr/sbin/sshd
 touch "$SITE/serving"
-until [ -e "$SITE/over" ] || [ -e /run/reboot ]; do sleep 1; done
+exec 9<> <(:)  # a timed read of this waits without starting a process
+until [ -e "$SITE/over" ] || [ -e /run/reboot ]; do read -rt 1 -u 9 || true; done
 """
 
 

@@ -90,13 +90,9 @@ class Rounds:
         self._set_aside(spare_names)
         try:
             with workload_streams():
-                for draft in self.switcher.record(drafts, state):
-                    if failure := self.inspector.failure_in(draft):
-                        where = f" of {draft.parent.name}" * bool(self.sweep.workloads)
-                        raise KptiprofError(
-                            f"A run{where} in the state {state.name} failed. {failure}"
-                        )
-                    draft.rename(draft.with_suffix(SUFFIX))
+                failures = [self._accept(d, state) for d in self.switcher.record(drafts, state)]
+            if any(failures):
+                raise KptiprofError(" ".join(filter(None, failures)))
         except KptiprofError as error:
             error.cure = error.cure.partition("\nThe runs so far")[0].removesuffix(CARRY_ON)
             for kept in self._set_aside(spare_names):
@@ -105,6 +101,14 @@ class Rounds:
             raise
         if number == 1:
             self._check(state)
+
+    def _accept(self, draft: Path, state: State) -> str | None:
+        """Makes it count, or says why not. One workload's failure does not spoil the others."""
+        if failure := self.inspector.failure_in(draft):
+            where = f" of {draft.parent.name}" * bool(self.sweep.workloads)
+            return f"A run{where} in the state {state.name} failed. {failure}"
+        draft.rename(draft.with_suffix(SUFFIX))
+        return None
 
     def _set_aside(self, names: Mapping[Path, str]) -> list[Path]:
         return [set_aside(path, self.folder, name) for path, name in names.items() if path.exists()]

@@ -71,3 +71,12 @@ def test_an_interrupted_sweep_shows_what_it_has_and_records_only_the_rest(cli, t
 def test_a_workload_needs_a_name_of_its_own_and_a_command(texts):
     with pytest.raises(KptiprofError, match="orkload"):
         read_workloads(texts)
+
+
+def test_a_workload_that_fails_does_not_spoil_the_others(cli, tmp_path, boots, monkeypatch):
+    def failure_in(_, draft):
+        return "It crashed." if draft.parent.name == "calls" else None
+
+    monkeypatch.setattr("kptiprof.cli.sweep.RoundInspector.failure_in", failure_in)
+    assert "A run of calls in the state off failed" in cli(*SWEEP, "-o", tmp_path / "s").err
+    assert [path.parent.name for path in tmp_path.glob("s/off/*/*.kprof")] == ["data"]

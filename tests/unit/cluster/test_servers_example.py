@@ -1,0 +1,54 @@
+"""examples/lustre/servers-*: an unchanged client, and servers without and with mitigations."""
+
+import copy
+from functools import cache
+
+import pytest
+
+from kptiprof.analysis.render.prose.verdict import headline
+from kptiprof.analysis.results.comparison import compare
+from kptiprof.analysis.runs.sides import Side, load_side
+from kptiprof.tracer.recording.archive import Recording
+from tests.support import EXAMPLES
+
+
+@cache
+def compared():
+    return compare(*(load_side(EXAMPLES / f"lustre/servers-{s}.kprof") for s in ("off", "on")))
+
+
+def test_the_mitigations_and_the_role_are_named():
+    verdict = compared().verdict
+    assert (verdict.mitigations, verdict.tier) == (["retbleed-unret", "retpoline"], "mds")
+    assert "because of" in headline(verdict)
+
+
+def test_lock_waits_behind_the_saturated_cpu_are_not_taken_for_the_cause():
+    phase, first = compared().phases[0], compared().verdict.findings[0]
+    reint = next(each for each in phase.servers if each.rpc == "mds_reint")
+    assert reint.bucket("wait").extra > 10 * reint.bucket("thunks").extra
+    assert (phase.capacity.bottleneck.on, first.role, first.bucket) == ("mds+oss", "mds", "thunks")
+
+
+@pytest.mark.parametrize("rpc", ["mds_reint", "ldlm_enqueue"])
+def test_each_kind_of_rpc_pays_for_thunks(rpc):
+    thunks = next(e for e in compared().phases[0].servers if e.rpc == rpc).bucket("thunks")
+    assert thunks.significant
+    assert thunks.extra > 0
+
+
+def test_the_queue_predicts_the_loss_within_a_third():
+    loss = compared().phases[0].loss
+    assert loss.predicted_pct == pytest.approx(loss.measured_pct, rel=1 / 3)
+
+
+def test_a_preempted_calibration_takes_nothing_out_of_the_servers_time():
+    source = compared().new.recordings[0]
+    manifest = copy.deepcopy(source.manifest)
+    next(run for run in manifest.runs if run.traced).captures[-1].calibration.sample_ns *= 15
+    edited = Side.of("edited", [Recording(manifest, source.outputs, source.hosts, source.tables)])
+    before, after = (
+        each.phases[0].capacity.bottleneck
+        for each in (compared(), compare(compared().base, edited))
+    )
+    assert after.new == pytest.approx(before.new, rel=0.01)
