@@ -54,13 +54,14 @@ def run(guest: Guest, command: Sequence[str | Path]) -> str:
     return result.stdout
 
 
-def record(guest: Guest, folder: Path) -> None:
-    if len(list(folder.glob("*.kprof"))) < len(WORKLOADS):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+def record(guest: Guest, folder: Path, names: Sequence[str]) -> None:
+    if names := [name for name in names if not (folder / f"{name}.kprof").exists()]:
+        for spool in folder.glob("*.raw"):
+            shutil.rmtree(spool)
+        folder.mkdir(parents=True, exist_ok=True)
         run(
             replace(guest, writable=(folder,)),
-            [sys.executable, "-m", cases.__name__, _BUILT, folder],
+            [sys.executable, "-m", cases.__name__, _BUILT, folder, *names],
         )
         for spool in list(folder.glob("*.raw")):
             write_recording(pack(Spool(spool)), spool.with_suffix(".kprof"))
@@ -94,16 +95,16 @@ def followed(advice: AdviceDoc, guest: Guest, settings: dict[str, int]) -> tuple
 
 def trials(state: str, folder: Path) -> Iterator[tuple[str, AdviceDoc, float]]:
     """Each workload's advice, with the percentage of the time that it saved."""
-    cpu_model, words = STATES[state]
+    cpu_model, words, names = STATES[state]
     guest = guest_of(cpu_model, words)
-    record(guest_of(cpu_model, ()), folder / "off")
-    record(guest, folder / "on")
+    record(guest_of(cpu_model, ()), folder / "off", names)
+    record(guest, folder / "on", names)
     boots = defaultdict(list)
-    for name, settings in WORKLOADS.items():
+    for name in names:
         off, on = (load_side(folder / side / f"{name}.kprof") for side in ("off", "on"))
         before_s = median(each.results[0].phases[0].seconds for each in on.plain)
         for advice in diff_document(compare(off, on)).advice:
-            boot, command = followed(advice, guest, settings)
+            boot, command = followed(advice, guest, WORKLOADS[name])
             boots[boot].append((command, name, advice, before_s))
     for boot, own in boots.items():
         after = seconds(boot, [command for command, *_ in own], folder)

@@ -18,10 +18,15 @@ WORKLOADS = {
     "stat": {"ops": 15000, "stats": 2},
     "getppid": {"ops": 40000, "pids": 8},
 }
-# A name -> QEMU's CPU, and what the mitigated side adds to a boot with every mitigation off.
+# A name -> QEMU's CPU, what the mitigated side adds to a boot with every mitigation off, and the
+# workloads.
 STATES = {
-    "KPTI and retpolines": (None, ("pti=on", "spectre_v2=retpoline,generic")),
-    "return thunks": ("EPYC", ("retbleed=unret",)),
+    "KPTI and retpolines": (None, ("pti=on", "spectre_v2=retpoline,generic"), list(WORKLOADS)),
+    "Both kinds of thunk": (
+        "EPYC",
+        ("retbleed=unret", "spectre_v2=retpoline,generic"),
+        ["256 B reads", "4 KiB reads", "stat"],
+    ),
 }
 _LAB = Lab(3, TraceOptions(9973, 20), in_guest=True)
 
@@ -35,5 +40,5 @@ if __name__ == "__main__":
     os.chdir("/dev/shm")
     os.nice(-19)  # the kernel's own chores then wait for the gaps between runs
     _LAB.record(command_of({"ops": 1000, "stats": 1}), Path("warm-up"), 1)
-    for name, settings in WORKLOADS.items():
-        _LAB.record(command_of(settings), Path(sys.argv[2], name), _LAB.pairs)
+    for name in sys.argv[3:]:
+        _LAB.record(command_of(WORKLOADS[name]), Path(sys.argv[2], name), _LAB.pairs)

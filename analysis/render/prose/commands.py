@@ -32,9 +32,11 @@ def sweep_command(
 ) -> list[str]:
     """`states` are its options that name them, and `roles` those of the nodes to reboot."""
     words = ["kptiprof", "sweep", *states]
-    if roles:
-        words += ["--switch", ",".join(dict.fromkeys(_ROLE_OPTIONS.get(r, r) for r in roles))]
-    elif "KPTIPROF_GUEST" in host.raw and "--state" in states:
+    # Without --switch it is the node that runs the command which reboots.
+    options = {_ROLE_OPTIONS.get(role) for role in roles}
+    if switched := [each for each in _other_nodes(side) if each in options]:
+        words += ["--switch", ",".join(switched)]
+    elif "KPTIPROF_GUEST" in host.raw and "--state" in states and not side.fleet.is_cluster:
         words += _guest(host)
     return [*words, *_workload(side)]
 
@@ -60,13 +62,19 @@ def _guest(host: HostState) -> list[str]:
     return words + ["--vm-clock", "instructions"] * host.counts_instructions
 
 
+def _other_nodes(side: Side) -> dict[str, str]:
+    """By the option that names them. A server runs LNet too, but is no router."""
+    names: dict[str, list[str]] = {}
+    for node in side.recordings[0].manifest.nodes[1:]:
+        roles = [role for role in node.roles if role in _ROLE_OPTIONS]
+        for role in [role for role in roles if role != ROUTER] or roles:
+            names.setdefault(_ROLE_OPTIONS[role], []).append(node.name)
+    return {option: node_set(own) for option, own in names.items()}
+
+
 def _workload(side: Side) -> list[str]:
     manifest = side.recordings[0].manifest
-    names: dict[str, list[str]] = {}
-    for at, node in enumerate(manifest.nodes if len(manifest.nodes) > 1 else ()):
-        for role in (role for role in node.roles if at or role != CLIENT):
-            names.setdefault(_ROLE_OPTIONS.get(role, role), []).append(node.name)
-    words = [word for role, own in names.items() for word in (f"--{role}", node_set(own))]
+    words = [word for role, nodes in _other_nodes(side).items() for word in (f"--{role}", nodes)]
     words += ["--prepare", manifest.prepare] if manifest.prepare else []
     words += [word for pattern in manifest.metric_patterns for word in ("--metric", pattern)]
     capture = side.traced[0].capture if side.traced else None

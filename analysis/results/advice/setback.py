@@ -65,13 +65,16 @@ class Setback:
         margin = _NEXT_BOOT * min(pct, 100 - pct) + _NEXT_BOOT_PCT
         return Gain.within(pct, Range(low - margin, high + margin), is_measured=True)
 
-    def gain(self, ns: float, ends: Range) -> Gain:
-        """From time per unit of work. The traced and the plain runs may differ in theirs."""
+    def gain(self, ns: float, ends: Range, on_servers: bool = False) -> Gain:
+        """From time per unit of work. The traced and the plain runs may differ in theirs.
+
+        What a server adds to that time is worked out for the plain runs.
+        """
         totals = (self.phase, self.phase.traced or self.phase)
         plain_ns, traced_ns = (each.new if self.sign > 0 else each.base for each in totals)
         shortest, longest = sorted((plain_ns, traced_ns))
         shares = Range(100 * ends.low / longest, 100 * ends.high / shortest)
-        gain = Gain.within(100 * ns / traced_ns, shares)
+        gain = Gain.within(100 * ns / (plain_ns if on_servers else traced_ns), shares)
         return Gain(gain.pct, None) if self.phase.provisional else gain
 
     def mean(self, ns_in: Callable[[WorkloadAccount], float]) -> tuple[float, Range]:

@@ -193,3 +193,21 @@ def test_a_site_with_a_dominant_target_is_to_be_called_directly(way):
     assert first.action == "Call ll_file_read_iter directly from vfs_read+0x20, with a static call."
     assert "INDIRECT_CALL_2" in second.action
     assert first.ci_pct[0] < 100 * 80 / 1200 < first.ci_pct[1]
+
+
+def test_on_a_lustre_client_the_commands_record_its_servers_too():
+    sides = (load_side(DATA / f"client-kpti/{name}.kprof") for name in ("off", "on"))
+    off, larger, *_ = diff_document(compare(*sides)).advice
+    assert "512 B" in larger.action
+    options = sweep.make_context("sweep", shlex.split(off.confirm)[2:]).params
+    assert (options["mds"], options["oss"], options["switch"]) == (("server",), ("server",), None)
+
+
+def test_two_kinds_of_thunk_are_told_apart_by_their_samples():
+    costs = {"__x86_indirect_thunk_rax": 60, "retbleed_return_thunk": 240}
+    thunks = plus({f"read:{ENTRY};ksys_read;vfs_read;{name}": ns for name, ns in costs.items()})
+    _, returns, calls = advice(
+        thunks, RETPOLINES | {FLAWS + "retbleed": "Mitigation: untrained return thunk"}
+    )
+    assert (returns.add_parameters, calls.add_parameters) == (["retbleed=off"], ["spectre_v2=off"])
+    assert calls.ci_pct[0] < 100 * 60 / 1300 < calls.ci_pct[1] < returns.ci_pct[0]
