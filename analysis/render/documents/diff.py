@@ -91,6 +91,7 @@ class AdviceDoc(Declared):
     remove_parameters: list[str]
     nodes: str | None
     syscall: str | None
+    frames: list[str]
     factor: int | None
     request_bytes: Real
 
@@ -283,6 +284,7 @@ def _advice_doc(advice: Advice, comparison: Comparison) -> AdviceDoc:
         remove_parameters=list(setting.lever.removes) if setting else [],
         nodes=(setting and setting.nodes) or None,
         syscall=calls and calls.syscall,
+        frames=list(calls.frames) if calls else [],
         factor=calls and calls.factor,
         request_bytes=calls and calls.request_bytes,
     )

@@ -1,5 +1,7 @@
 """Advice in words: what to do, what that gives up, and how to check it."""
 
+from collections.abc import Sequence
+
 from kptiprof.analysis.cluster.names import CLIENT
 from kptiprof.analysis.render.prose.commands import (
     record_command,
@@ -13,6 +15,7 @@ from kptiprof.analysis.results.indirect_calls import STATIC_CALL
 from kptiprof.analysis.state.names import brief, names_of
 from kptiprof.analysis.text import capitalised, listed, percent, quantity
 
+_MOST_FRAMES = 3
 _ADVISED = "advised.kprof"
 _READS_KERNEL = "read the kernel's memory"
 _READS_ANY = "read the memory of the kernel or of other programs"
@@ -53,11 +56,11 @@ def action(advice: Advice) -> str:
         case Setting():
             return _setting(advice)
         case FewerCalls(syscall=name, request_bytes=None):
-            return f"Make half as many {name} calls, by keeping their answers."
+            return f"Make half as many {name} calls{_at(advice.frames)}, by keeping their answers."
         case FewerCalls(syscall=name, request_bytes=float(size), factor=factor):
             return (
-                f"Make the {name} requests {factor} times as large: {_size(size * factor)} in "
-                f"place of {_size(size)}."
+                f"Make the {name} requests{_at(advice.frames)} {factor} times as large: "
+                f"{_size(size * factor)} in place of {_size(size)}."
             )
         case DirectCall(site=site, conversion=conversion):
             where = f" ({threads_title(site.role)})" * (site.role != CLIENT)
@@ -65,6 +68,10 @@ def action(advice: Advice) -> str:
             targets = listed(conversion.targets)
             return f"Call {targets} directly from {site_title(site)}{where}, with {form}."
     raise AssertionError(advice.kind)
+
+
+def _at(site: Sequence[str]) -> str:
+    return f" in {' > '.join(site[-_MOST_FRAMES:])}" if site else ""
 
 
 def _size(size: float) -> str:

@@ -77,6 +77,7 @@ def _workload(side: Side) -> list[str]:
     words = [word for role, nodes in _other_nodes(side).items() for word in (f"--{role}", nodes)]
     words += ["--prepare", manifest.prepare] if manifest.prepare else []
     words += [word for pattern in manifest.metric_patterns for word in ("--metric", pattern)]
+    words += ["--user-stacks"] * bool(len(side.recordings[0].column("call_sites", "run")))
     capture = side.traced[0].capture if side.traced else None
     if capture and capture.frequency_hz not in _USUAL_HZ:
         words += ["--frequency", str(capture.frequency_hz)]

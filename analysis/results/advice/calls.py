@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from typing import NamedTuple
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.results.advice.model import FewerCalls
 from kptiprof.analysis.results.advice.setback import Setback
+from kptiprof.analysis.results.call_sites import CallSite, call_sites_in
 from kptiprof.analysis.results.estimate.likely import Range
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.frames import Entry
+from kptiprof.analysis.stacks.frames import Entry, Frames
 
 LARGER_REQUESTS, FEWER_CALLS = "larger-requests", "fewer-calls"
 _LARGER, _FEWER = 16, 2
@@ -46,28 +48,58 @@ class _Paid(Enum):
     PEER = auto()  # waiting for another thread
 
 
+class _Caller(NamedTuple):
+    """Some of a syscall's calls: those of one site, or all where the sites were not recorded."""
+
+    frames: Frames
+    request_bytes: float | None
+    calls: float = 1.0  # its share of them
+    pages: float = 1.0  # and of the pages that they touch
+
+
 def call_advice(setback: Setback) -> Iterator[FewerCalls]:
+    sites = call_sites_in(setback.accounts) or []
     for name in _paying_syscalls(setback):
-        size = _request_bytes(setback, name) if _TRANSFERS.fullmatch(name) else None
-        if _QUESTIONS.fullmatch(name):
-            kind, factor = FEWER_CALLS, _FEWER
-            saved = [dict.fromkeys(set(_Paid) - {_Paid.PEER}, 1 - 1 / factor)] * 3
-        elif size and size <= _LARGEST_BYTES and not _talks_to_peers(setback, name):
-            kind, factor, saved = LARGER_REQUESTS, _LARGER, _saved_by_larger(size)
-        else:
-            continue
-        (_, low), (ns, _), (_, high) = (_saving(setback, name, shares) for shares in saved)
-        user_ns = setback.mean(lambda account: account.bucket_ns(frames.USER))[0]
-        wrapper_ns = min(user_ns * (1 - 1 / factor), _WRAPPER * high.high)
-        ends = Range(low.low * _MODEL.low, high.high * _MODEL.high + wrapper_ns)
-        yield FewerCalls(
-            kind=kind,
-            gain=setback.gain(ns, ends),
-            side=setback.slower,
-            syscall=name,
-            factor=factor,
-            request_bytes=size,
-        )
+        own = [site for site in sites if site.syscall == name]
+        callers = _callers(own) or [_Caller((), _request_bytes(setback, name))]
+        yield from filter(None, (_advice(setback, name, caller) for caller in callers))
+
+
+def _callers(sites: Sequence[CallSite]) -> list[_Caller]:
+    pages = [site.share * max(site.size.size / _PAGE_BYTES, 1.0) for site in sites]
+    return [
+        _Caller(site.frames, site.size.size or None, site.share, touched / sum(pages))
+        for site, touched in zip(sites, pages, strict=True)
+        if site.share >= _LEAST_PART
+    ]
+
+
+def _advice(setback: Setback, name: str, caller: _Caller) -> FewerCalls | None:
+    size = caller.request_bytes if _TRANSFERS.fullmatch(name) else None
+    if _QUESTIONS.fullmatch(name):
+        kind, factor = FEWER_CALLS, _FEWER
+        saved = [dict.fromkeys(set(_Paid) - {_Paid.PEER}, 1 - 1 / factor)] * 3
+    elif size and size <= _LARGEST_BYTES and not _talks_to_peers(setback, name):
+        kind, factor, saved = LARGER_REQUESTS, _LARGER, _saved_by_larger(size)
+    else:
+        return None
+    parts = {paid: caller.pages if paid is _Paid.PAGE else caller.calls for paid in _Paid}
+    (_, low), (ns, _), (_, high) = (
+        _saving(setback, name, {paid: share * parts[paid] for paid, share in shares.items()})
+        for shares in saved
+    )
+    user_ns = setback.mean(lambda account: account.bucket_ns(frames.USER))[0]
+    wrapper_ns = min(user_ns * (1 - 1 / factor), _WRAPPER * high.high)
+    ends = Range(low.low * _MODEL.low, high.high * _MODEL.high + wrapper_ns)
+    return FewerCalls(
+        kind=kind,
+        gain=setback.gain(ns, ends),
+        side=setback.slower,
+        syscall=name,
+        frames=caller.frames,
+        factor=factor,
+        request_bytes=size,
+    )
 
 
 def _paying_syscalls(setback: Setback) -> list[str]:

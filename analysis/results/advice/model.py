@@ -6,6 +6,7 @@ from kptiprof.analysis.results.advice.levers import Lever
 from kptiprof.analysis.results.estimate.likely import Range
 from kptiprof.analysis.results.indirect_calls import Conversion, IndirectCall
 from kptiprof.analysis.runs.sides import Side
+from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.analysis.state import HostState
 from kptiprof.analysis.stats.delta import Interval
 
@@ -50,6 +51,7 @@ class Setting(Advice):
 @dataclass(frozen=True, kw_only=True)
 class FewerCalls(Advice):
     syscall: str
+    frames: Frames  # of the application's call site, where those were recorded
     factor: int  # by which there are to be fewer
     request_bytes: float | None = None  # the mean, where the requests are to grow by as much
 

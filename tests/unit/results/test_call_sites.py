@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from kptiprof.analysis.render.documents.diff import diff_document
 from kptiprof.analysis.results.call_sites import call_sites_in, compare_call_sites
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.results.overview import accounts_of
@@ -69,3 +70,12 @@ def test_a_path_keeps_the_application_and_the_library_call_that_it_made():
     assert application_path([*own, libc], False) == f"[...];{path}"
     assert application_path([], False) == "[...]"
     assert application_path([("", "ld-linux-x86-64.so.2", 1)], False) == "[dynamic loader]"
+
+
+def test_the_advice_names_the_site_of_the_small_requests():
+    advice = diff_document(compare(with_sites(simulate()), slowed())).advice
+    (larger,) = (each for each in advice if each.kind == "larger-requests")
+    assert "requests in main > small > read 16 times as large: 256 B in place" in larger.action
+    assert "--user-stacks" in larger.confirm
+    # Its three quarters of the calls lose 15/16 of their way in and out, at the least.
+    assert 100 * 0.75 * 300 / 1200 * 15 / 16 < larger.gain_pct < 75
