@@ -54,6 +54,9 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
 def check_parquet(name: str, file: pq.ParquetFile, packed_bytes: int) -> None:
     if any(file.schema_arrow.field(each.name).type != each.type for each in SCHEMAS[name]):
         raise ValueError(f"the table {name} has a column of the wrong type")
+    for group in range(file.num_row_groups):
+        # pyarrow aborts the process on asking for a damaged column's sizes. Reading a row raises.
+        next(file.iter_batches(1, row_groups=[group], use_threads=False), None)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     columns = [group.column(at) for group in groups for at in range(group.num_columns)]
     size = sum(_CELL_BYTES * each.num_values + each.total_uncompressed_size for each in columns)

@@ -14,8 +14,9 @@ import pytest
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording import limits
 from kptiprof.tracer.recording.archive import read_recording, write_recording
+from kptiprof.tracer.recording.packed import PackedTables
 from tests.mutations import members_of, mutated, parquet, write_members
-from tests.support import ROOT
+from tests.support import DATA, ROOT
 from tests.sweeps import OFF, edited, make_sweep
 
 OUTPUT = "runs/0/output.txt"
@@ -127,3 +128,10 @@ def test_absurd_contents_are_refused_or_read(cli, good, tmp_path):
         print(change)
         statuses.add(cli("diff", good, write_members(tmp_path / "a.kprof", changed)).status)
     assert statuses <= {0, 125}
+
+
+def test_damaged_column_sizes_are_an_error_and_no_abort():
+    with pytest.raises(OSError, match="histogram"):
+        PackedTables(ValueError).add_parquet(
+            "stacks", (DATA / "damaged-sizes.parquet").read_bytes()
+        )
