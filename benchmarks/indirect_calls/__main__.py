@@ -13,34 +13,24 @@ from kptiprof.analysis.render.prose.indirect_calls import site_title, targets_te
 from kptiprof.tracer.guests import fetched_kernel
 
 READS, REPEAT = 1000, 3
-LOADED = "loaded"
-CONVERSIONS = [
-    (INDIRECT, "direct"),
-    (INDIRECT, "static"),
-    (INDIRECT, "guarded"),
-    (LOADED, "direct"),
-]
+CONVERSIONS = "direct", "static", "guarded"
 
 
 def main(folder: Path) -> None:
-    forms = list(dict.fromkeys(form for pair in CONVERSIONS for form in pair))
+    forms = [INDIRECT, *CONVERSIONS]
     if not all((folder / f"{form}.kprof").exists() for form in forms):
         record_forms(fetched_kernel("6.1"), folder, forms, READS, REPEAT)
     rows = calls_of(folder, INDIRECT)[:3]
     for row in rows:
         share = row.extra / sum(each.extra for each in rows)
         print(f"{share:6.1%}  {site_title(row)}: {targets_text(row)}")
-    print("\nInstructions saved for each call of the first site")
-    for before, after in CONVERSIONS:
-        conversion, calls = calls_of(folder, before)[0].conversion, READS * 6000
-        assert conversion
-        predicted = conversion.gain.scaled(1 / calls)
-        ends = " to ".join(f"{end:.2f}" for end in predicted.ci or ())
-        won = (plain_cpu_ns(folder, before) - plain_cpu_ns(folder, after)) / calls
-        print(
-            f"{before} -> {after}: predicted {predicted.extra:.2f} ({ends}), won {won:.2f}, "
-            f"ratio {won / predicted.extra:.2f}"
-        )
+    calls = READS * 6000
+    predicted = rows[0].conversion.gain.scaled(1 / calls)
+    ends = " to ".join(f"{end:.2f}" for end in predicted.ci or ())
+    print(f"\nInstructions saved for each call: predicted {predicted.extra:.2f} ({ends})")
+    for form in CONVERSIONS:
+        won = (plain_cpu_ns(folder, INDIRECT) - plain_cpu_ns(folder, form)) / calls
+        print(f"{form}: {won:.2f}, which is {won / predicted.extra:.2f} of that")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 /* Each read of /proc/dispatch makes three indirect calls, 6, 3 and 1 times in each round.
  *
  * The first is converted by -DDIRECT, by -DGUARDED to INDIRECT_CALL_1, or by -DSTATIC to a static
- * call. With -DLOADED, it loads its pointer from a structure every time.
+ * call.
  */
 #include <linux/indirect_call_wrapper.h>
 #include <linux/module.h>
@@ -37,8 +37,6 @@ OPAQUE long first(step *next, long value)
         value = INDIRECT_CALL_1(next, add, value);
 #elif defined(STATIC)
         value = static_call(first_step)(value);
-#elif defined(LOADED)
-        value = READ_ONCE(steps[0])(value);
 #else
         value = next(value); /* site: first */
 #endif

@@ -33,7 +33,8 @@ def record_forms(kernel: Path, folder: Path, forms: Sequence[str], reads: int, r
         f"count={reads}",
         "status=none",
     ]
-    guest = Guest(kernel, make_state(("", ["retpoline"]), boots=True).parameters)
+    state = make_state(("", ["retpoline"]), boots=True)
+    guest = Guest(kernel, state.parameters, timeout_s=1800)
     record_steps(guest, folder, arguments, steps)
 
 

@@ -15,7 +15,7 @@ from kptiprof.analysis.render.prose.indirect_calls import (
 )
 from kptiprof.analysis.render.scales import TimeScale
 from kptiprof.analysis.render.views.parts import aside
-from kptiprof.analysis.results.indirect_calls import IndirectCall, IndirectCalls
+from kptiprof.analysis.results.indirect_calls import STATIC_CALL, IndirectCall, IndirectCalls
 from kptiprof.analysis.text import counted
 
 _MOST_CANDIDATES = 3
@@ -37,6 +37,8 @@ def indirect_call_blocks(calls: IndirectCalls, unit: str, most: int) -> Blocks:
         changes.sort(key=lambda each: -each[1].gain.extra)
         sentences = [conversion_sentence(*each, unit) for each in changes[:_MOST_CANDIDATES]]
         yield Items("Worth converting", sentences)
+        if any(change.form != STATIC_CALL for _, change in changes[:_MOST_CANDIDATES]):
+            yield aside("INDIRECT_CALL_n adds a compare and a branch, which are not deducted.")
     yield from map(aside, indirect_call_notes(calls))
 
 
