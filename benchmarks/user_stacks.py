@@ -42,7 +42,7 @@ def seconds_in(times):
     return sum(60 * int(minutes) + float(seconds) for minutes, seconds in parts)
 
 
-def main(folder, rounds=500_000, repeat=5):
+def main(folder, rounds=100_000, repeat=3):
     program, times, output = folder / "writers", folder / "times", folder / "output"
     subprocess.run(["cc", "-O2", "-fomit-frame-pointer", SOURCE, "-o", program], check=True)
     command = *_TIMED, times, program, folder / "data", str(rounds)
