@@ -176,6 +176,7 @@ static _Noreturn void answer(int channel, uid_t user)
     /* Whoever reads the capture waits for its last writer. */
     for (int file = 0; file < channel; file++)
         close(file);
+    syscall(SYS_close_range, channel + 1, ~0u, 0);
     elf_version(EV_CURRENT);
     for (bool is_first = true; recv(channel, &question, sizeof(question), 0) > 0;
          is_first = false) {
