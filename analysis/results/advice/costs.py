@@ -71,7 +71,7 @@ def estimate_cost(setback: Setback, nodes: Nodes, mechanisms: Collection[str]) -
     """As `estimate` would give it, but only if the ledger grew where their cost lands."""
     keys, grown_ns, likely = frozenset(mechanisms), 0.0, Range()
     rivals = {key for key in nodes.added if key not in keys and _places([key]) & _places(keys)}
-    if share := _share_of_thunks(setback.slower, keys, rivals):
+    if share := _share_of_thunks(setback, keys, rivals):
         all_of_them = estimate_cost(setback, nodes, keys | rivals)
         return all_of_them and all_of_them.part(_AS_SAMPLED.times(share).within(Range(0.0, 1.0)))
     for ledger, worth in _ledgers(setback, nodes):
@@ -101,10 +101,14 @@ def estimate_cost(setback: Setback, nodes: Nodes, mechanisms: Collection[str]) -
     return gain
 
 
-def _share_of_thunks(side: Side, keys: Collection[str], rivals: Collection[str]) -> float:
+def _share_of_thunks(setback: Setback, keys: Collection[str], rivals: Collection[str]) -> float:
     """Where the samples tell their thunks from those of the rivals; else 0."""
     is_in_thunks = any(frames.THUNKS in _places([key]) for key in rivals)
-    shares = thunk_shares(side) if is_in_thunks and frames.THUNKS in _places(keys) else {}
+    shares = (
+        thunk_shares(setback.slower, setback.faster)
+        if is_in_thunks and frames.THUNKS in _places(keys)
+        else {}
+    )
     own, theirs = (sum(shares.get(key, 0.0) for key in each) for each in (keys, rivals))
     is_sampled = all(MECHANISMS[key].sampled for key in (*keys, *rivals))
     return own / (own + theirs) if own and theirs and is_sampled else 0.0
