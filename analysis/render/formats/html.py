@@ -22,11 +22,12 @@ from kptiprof.analysis.render.blocks import (
     is_empty,
 )
 from kptiprof.analysis.render.flame.svg import flame_asset
-from kptiprof.analysis.render.shell import one_line
+from kptiprof.analysis.render.shell import command_lines
 from kptiprof.analysis.text import printable
 from kptiprof.tracer.version import VERSION
 
 _LONGEST_WORD = 20
+_COMMAND_WIDTH = 100_000  # the browser wraps a line without changing what is copied
 
 
 def to_html(view: View) -> str:
@@ -71,8 +72,9 @@ def _block(block: Block) -> str:
             return f"<h3>{_text(text)}</h3>"
         case Paragraph(text, style, indent):
             return f"<p{_classes(style, 'inset' * (indent > 2))}>{_text(text)}</p>"
-        case Command(steps):
-            return f"<pre>{_text(one_line(steps))}</pre>"
+        case Command(steps, indent):
+            lines = "\n".join(map(_text, command_lines(steps, _COMMAND_WIDTH, indent)))
+            return f"<pre>{lines}</pre>"
         case Items(title, items):
             listed = "".join(f"<li>{_text(item)}</li>" for item in items)
             return f"<h3>{_text(title)}</h3>" * bool(title) + f"<ul>{listed}</ul>"
