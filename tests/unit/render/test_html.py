@@ -81,7 +81,7 @@ def test_the_page_of_a_real_kpti_pair_works_in_a_browser(page, tmp_path):
     with chromium(tmp_path / "browser") as browser:
         browser.open(tmp_path / "page.html")
         assert "emulator" in browser.text("header + h2 + ul")
-        browser.click("nav a:nth-child(4)")
+        browser.click("nav a:nth-child(5)")
         assert 0 < browser.box(".flame")["top"] < 200
         frame = '[data-name="[entry-exit]"] rect'
         before = browser.box(frame)["width"]
