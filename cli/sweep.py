@@ -189,7 +189,8 @@ def command(
         states=wanted,
         rounds=rounds or usual_rounds,
         seed=random.getrandbits(31),
-        settings=_settings(plan, guest, commands) | {"--alternate": "yes" * alternate},
+        settings=_settings(plan, guest, commands, bool(switched))
+        | {"--alternate": "yes" * alternate},
         original_parameters=booted_parameters(here) if mode == "machine" else [],
         original_microcode=next(iter(loaded_microcode(here)), None)
         if wanted[0].microcode and mode == "machine"
@@ -364,7 +365,7 @@ def _checked(
 
 
 def _settings(
-    plan: Plan, guest: Guest | None, commands: Mapping[str, tuple[str, ...]]
+    plan: Plan, guest: Guest | None, commands: Mapping[str, tuple[str, ...]], is_switched: bool
 ) -> dict[str, str]:
     trace, probing = plan.trace, plan.trace.probing
     settings: dict[str, object] = {
@@ -384,11 +385,18 @@ def _settings(
         "--without": ",".join(trace.without),
         "--count": "the usual" if trace.events is None else ",".join(trace.events),
         "--probe": ",".join(probing.own),
-        # These follow the modules and mounts, which a reboot can change.
-        "choice of probe packs": ",".join(probing.packs),
-        "number of function probes": len(probing.functions),
-        "--kernel-threads": probing.kernel_threads,
     }
+    if is_switched:  # each round waits for Lustre, and chooses its probes then
+        settings |= {
+            "--probes": plan.cluster.probes,
+            "--kernel-threads": str(plan.cluster.kernel_threads),
+        }
+    else:  # these follow the modules and mounts, which a reboot can change
+        settings |= {
+            "choice of probe packs": ",".join(probing.packs),
+            "number of function probes": len(probing.functions),
+            "--kernel-threads": probing.kernel_threads,
+        }
     if nodes := plan.cluster.roles:
         settings["set of nodes"] = " ".join(f"{n}:{'+'.join(nodes[n])}" for n in sorted(nodes))
     if guest:

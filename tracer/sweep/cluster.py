@@ -4,14 +4,16 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kptiprof.tracer.backends.probing import choose_probes
 from kptiprof.tracer.cluster.looking import Sighting, look_at
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.nodes import node_set
 from kptiprof.tracer.recording.sweep_folder import State, Sweep, SwitchedNode, write_sweep
+from kptiprof.tracer.session.runs import Plan
 from kptiprof.tracer.sweep import machine
 from kptiprof.tracer.sweep.machine import Boot
 from kptiprof.tracer.sweep.process import CARRY_ON
@@ -76,6 +78,13 @@ class ClusterSwitcher(StateSwitcher):
         if not self._switch(dict.fromkeys(boots, first), boots):
             return None
         return number, first
+
+    def record(self, plans: Mapping[Path, Plan], state: State) -> Iterator[Path]:
+        """This node may have had Lustre unmounted when the sweep was taken up again."""
+        cluster, trace = self.plan.cluster, self.plan.trace
+        probing = choose_probes(cluster.probes, trace.probing.own, cluster.kernel_threads)
+        trace = replace(trace, probing=probing)
+        return super().record({p: replace(own, trace=trace) for p, own in plans.items()}, state)
 
     def restore(self, may_reboot: bool) -> None:
         """A sweep must not leave a node without its mitigations, unnoticed."""
