@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.open_mpi import ONE_RANK
@@ -12,52 +13,64 @@ from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
 from kptiprof.tracer.guests import Guest, run_in_guest
 from kptiprof.tracer.recording.archive import write_recording
+from kptiprof.tracer.sweep.states import make_state
 
 LUSTRE_UP = Path(__file__).resolve().parents[2] / "tests/lustre/lustre-up.sh"
 _IOR = "ior -k -t 4k -b 24m -o /mnt/lustre/ior"
 # Giving up its locks empties the client's cache, so that the reads reach the OSS.
 _UNCACHE = 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"'
-BENCHMARKS = {
-    "ior": f"sh -c '{_IOR} -w -e && {_UNCACHE} && {_IOR} -r'",
-    "mdtest": "mdtest -F -n 250 -d /mnt/lustre/mdtest",
-}
+_IOR_BOTH = f"sh -c '{_IOR} -w -e && {_UNCACHE} && {_IOR} -r'"
+_MDTEST = "mdtest -F -n 1000 -d /mnt/lustre/mdtest"
 SERVERS = {"servers-off": ["off"], "servers-on": ["retpoline", "retbleed=unret"]}
 
 
-def record_servers(name: str, kernel: Path, setup: Path) -> None:
+def record_servers(name: str, guest: Guest) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         loads = {name: Load(clients=6, rounds=200, pairs=4)}
-        record_loads(Guest(kernel, setup=setup), SERVERS[name], Path(scratch), loads)
+        record_loads(guest, SERVERS[name], Path(scratch), loads)
         shutil.copy(Path(scratch) / f"{name}.kprof", Path(__file__).parent)
 
 
-def record_boot(state: str, kernel: Path, setup: Path) -> None:
+def record_ior(name: str, guest: Guest) -> None:
+    word = name.replace("ior-", "pti=")
+    guest = replace(guest, parameters=(word,), accelerator="tcg")
+    _record_alone(name, guest, f"--repeat 5 --frequency 199 --label '{word}, emulated'", _IOR_BOTH)
+
+
+def record_mdtest(name: str, guest: Guest) -> None:
+    words = ["off", *["retbleed=unret"] * name.endswith("on")]
+    parameters = make_state((name, words), boots=True).parameters
+    guest = replace(guest, parameters=parameters, accelerator="icount", cpu_model="EPYC")
+    options = "--repeat 4 --frequency 4999 --slice-ms 20 --map-entries 1024"
+    _record_alone(name, guest, f"{options} --label '{words[-1]}, emulated'", _MDTEST)
+
+
+def _record_alone(name: str, guest: Guest, options: str, benchmark: str) -> None:
     # A sender then blocks before its server runs, as it would if they had a node each.
     commands = ["echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features"]
-    commands.append(f"bash {LUSTRE_UP} alone wbcfs")
-    for name, benchmark in BENCHMARKS.items():
-        options = f"--raw -q --repeat 5 --frequency 199 --label 'pti={state}, emulated' -o {name}"
-        commands += [f"{benchmark} >/dev/null", f"kptiprof record {options} -- {benchmark}"]
+    commands += [f"bash {LUSTRE_UP} alone wbcfs", f"{benchmark} >/dev/null"]
+    # On the instruction clock, each write to the host would add the host's delay.
+    commands.append(f"kptiprof record --raw -q {options} -o /dev/shm/{name} -- {benchmark}")
+    commands.append(f"cp -r /dev/shm/{name} .")
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        guest = Guest(
-            kernel, (f"pti={state}",), "tcg", cpus=1, memory_mib=3072, setup=setup, writable=(work,)
-        )
+        guest = replace(guest, cpus=1, memory_mib=3072, writable=(work,), timeout_s=3600)
         result = run_in_guest(guest, ["sh", "-ec", "\n".join(commands)], work, ONE_RANK)
         if result.status:
             sys.exit(result.stderr)
-        for name in BENCHMARKS:
-            target = Path(__file__).with_name(f"{name}-{state}.kprof")
-            write_recording(pack(Spool(work / name)), target, force=True)
+        target = Path(__file__).with_name(f"{name}.kprof")
+        write_recording(pack(Spool(work / name)), target, force=True)
 
 
 if __name__ == "__main__":
     supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}", "") for name in ("KERNEL", "SETUP")]
-    makers = {"off": record_boot, "on": record_boot} | dict.fromkeys(SERVERS, record_servers)
+    kinds = {"ior": record_ior, "mdtest": record_mdtest, "servers": record_servers}
+    makers = {f"{kind}-{state}": kinds[kind] for kind in kinds for state in ("off", "on")}
     if len(sys.argv) != 2 or sys.argv[1] not in makers or not all(supplied):
         sys.exit(
             f"usage: python -m examples.lustre.make {'|'.join(makers)}\n"
             "It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; "
             "see docs/platforms.md."
         )
-    makers[sys.argv[1]](sys.argv[1], *map(Path, supplied))
+    kernel, setup = map(Path, supplied)
+    makers[sys.argv[1]](sys.argv[1], Guest(kernel, setup=setup))

@@ -101,7 +101,7 @@ class WorkloadCostDoc(Declared):
     workload: str
     state: Annotated[str, At("result.state.name")]
     figure: ThroughputDoc | None
-    slower: Annotated[Tested, At("result.slower")]
+    slower: Tested
     mitigations: Annotated[list[str] | None, At("result.verdict.mitigations")]
     place: Annotated[str | None, At("result.verdict.place")]
     tier: Annotated[str | None, At("result.verdict.tier")]

@@ -4,8 +4,7 @@ from kptiprof.analysis.render.prose.clocks import clock_remark
 from kptiprof.analysis.render.prose.probes import silence_warning
 from kptiprof.analysis.render.prose.results import sweep_notes
 from kptiprof.analysis.render.prose.verdict import movement
-from kptiprof.analysis.results.sweep.costs import StateResult
-from kptiprof.analysis.results.sweep.workloads import WorkloadsResult
+from kptiprof.analysis.results.sweep.workloads import WorkloadCost, WorkloadsResult
 from kptiprof.analysis.state.names import names_of
 from kptiprof.analysis.text import listed
 from kptiprof.analysis.verdict.model import UNCHANGED_PCT
@@ -17,14 +16,14 @@ def workloads_sentences(result: WorkloadsResult) -> list[str]:
     silent = {name: own for _, verdict in verdicts for name, own in verdict.silent.items()}
     worst, more = next(iter(result.losses), None), []
     if worst and worst.figure:
-        answer = f"{worst.workload} loses most, under {worst.result.state.name}: "
+        answer = f"The clearest loss is that of {worst.workload}, under {worst.result.state.name}: "
         answer += f"{movement(worst.figure)}."
     elif verdicts:
         answer = f"No state is measurably slower than {result.first.baseline.state.name}."
     else:
         answer = "No state could be measured."
     losers = {each.workload for each in result.losses}
-    unknown = {name for name, verdict in verdicts if verdict.throughput == "unknown"} - losers
+    unknown = {name for name, verdict in verdicts if verdict.throughput != "unchanged"} - losers
     spared = {name for name, _ in verdicts} - losers - unknown
     if names := listed([name for name in result.sweeps if name in spared]):
         more.append(f"No state costs {names} more than {UNCHANGED_PCT:g}%.")
@@ -36,12 +35,12 @@ def workloads_sentences(result: WorkloadsResult) -> list[str]:
     return [silence_warning(silent), answer, " ".join(filter(None, more))]
 
 
-def cause_of(state: StateResult) -> str:
-    """In a few words."""
-    if not (verdict := state.verdict) or not (verdict.slower or verdict.findings):
+def cause_of(cost: WorkloadCost) -> str:
+    """In a few words. A mitigation's own code can show before the throughput does."""
+    if not (verdict := cost.result.verdict) or not (cost.slower or verdict.findings):
         return ""
-    if not verdict.mitigations:
-        return "not certain" * bool(verdict.slower)
+    if not verdict.mitigations or verdict.sign < 0:
+        return "not certain" * bool(cost.slower)
     return "likely " * verdict.only_likely + names_of(verdict.mitigations)
 
 

@@ -23,7 +23,10 @@ def workloads_view(result: WorkloadsResult) -> View:
         Items("Not measured", list(dict.fromkeys(problems))),
     ]
     chapters: dict[str, list[Block]] = {
-        "Costs": [_costs(result), aside(f"{WITHIN_NOISE} is within noise.")]
+        "Costs": [
+            _costs(result),
+            aside(f"{WITHIN_NOISE} is within noise, or may be chance among so many figures."),
+        ]
     }
     for each in result.costs:
         if comparison := each.result.comparison:
@@ -40,7 +43,7 @@ def _costs(result: WorkloadsResult) -> Table:
         state, figure = each.result, each.figure
         names = each.workload * (each.workload != above), state.state.name
         if figure:
-            cause = cause_of(state)
+            cause = cause_of(each)
             cells = (figure.name, *figure_cells(figure)[2:], cause, cause and (state.place or ""))
             table.add(*names, *cells, style=noise_style(figure))
         else:

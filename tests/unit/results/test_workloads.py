@@ -4,9 +4,12 @@ import csv
 import io
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from kptiprof.analysis.results.sweep.workloads import WorkloadsResult
+from kptiprof.analysis.runs.throughput import Throughput
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.sweep.states import read_workloads
 from tests.support import EXAMPLES
@@ -40,7 +43,7 @@ def boots(monkeypatch):
 def test_one_boot_serves_all_and_one_table_gives_loss_and_cause(cli, tmp_path, boots):
     done = cli(*SWEEP, "-o", tmp_path / "s", "--csv", tmp_path / "costs.csv")
     assert (done.status, boots) == (0, [["calls", "data"]] * 2)
-    assert done.out.startswith("calls loses most, under on: ")
+    assert done.out.startswith("The clearest loss is that of calls, under on: ")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "costs.csv").read_text())))
     assert [(row["workload"], row["state"], row["mitigations"]) for row in rows] == [
         ("calls", "on", "pti"),
@@ -80,3 +83,18 @@ def test_a_workload_that_fails_does_not_spoil_the_others(cli, tmp_path, boots, m
     monkeypatch.setattr("kptiprof.cli.sweep.RoundInspector.failure_in", failure_in)
     assert "A run of calls in the state off failed" in cli(*SWEEP, "-o", tmp_path / "s").err
     assert [path.parent.name for path in tmp_path.glob("s/off/*/*.kprof")] == ["data"]
+
+
+def test_a_lucky_figure_among_many_is_no_loss():
+    def state(change_pct, ci_pct, p):
+        row = Throughput(
+            base=100, new=100 + change_pct, extra=change_pct, ci=ci_pct,
+            base_runs=3, new_runs=3, change_pct=change_pct, ci_pct=ci_pct,
+            p_welch=p, name="write", unit="B/s", higher_is_better=True,
+        )
+        return SimpleNamespace(figures=[row])
+
+    states = [state(-24, (-49, -0.1), 0.049), state(-2, (-3, -1), 0.0001)]
+    states += [state(0, (-1, 1), 0.9)] * 10
+    result = WorkloadsResult({"data": SimpleNamespace(states=states)}, [])
+    assert [each.figure.change_pct for each in result.losses] == [-2]
