@@ -27,7 +27,7 @@ _NEAR = 0.15
 _LARGEST_SAMPLER_SHARE = 0.5
 # Chance alone spreads the runs further than is put down to it this often.
 _RARE = 0.001
-# The samples of a regular loop vary this much more than independent ones would.
+# On the instruction clock no cost drifts, but a loop's samples vary this much more than counts do.
 _REGULAR_LOOPS = 4
 _DISTURBED = 2
 _LEAST_SAMPLE_NS: WeakKeyDictionary[Recording, dict[int, float]] = WeakKeyDictionary()
@@ -124,7 +124,9 @@ def _steady_syscall_probes(accounts: Sequence[WorkloadAccount], one_state: bool)
     ).T
     errors = probe_ns - _pooled_syscall_probes(sampled, one_state)
     share = probe_ns.sum() / cpu_ns.sum()
-    chance = _REGULAR_LOOPS * float(np.mean(share * (1 - share) / samples * cpu_ns**2))
+    chance = float(np.mean(share * (1 - share) / samples * cpu_ns**2))
+    if all(each.record.fleet.counts_instructions for each in sampled):
+        chance *= _REGULAR_LOOPS
     if np.var(errors) * len(errors) > chance * chdtri(len(sampled) - 1, _RARE):
         return
     for account, error_ns in zip(sampled, errors.tolist(), strict=True):

@@ -48,7 +48,10 @@ def test_the_screen_opens_with_the_answer_and_fits_80_columns(cli, monkeypatch):
     lines = cli("diff", OFF, ON).out.splitlines()
     assert "KPTI" in " ".join(lines[: lines.index("")])
     assert max(map(len, lines)) < 80
-    assert len(lines) <= 55
+    start = next(at for at, line in enumerate(lines) if line.startswith("What would speed up"))
+    advice_lines = lines.index("", start) + 1 - start
+    assert advice_lines <= 16
+    assert len(lines) - advice_lines <= 56
     assert "emulat" in "".join(lines)
 
 

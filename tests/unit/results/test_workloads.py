@@ -88,9 +88,18 @@ def test_a_workload_that_fails_does_not_spoil_the_others(cli, tmp_path, boots, m
 def test_a_lucky_figure_among_many_is_no_loss():
     def state(change_pct, ci_pct, p):
         row = Throughput(
-            base=100, new=100 + change_pct, extra=change_pct, ci=ci_pct,
-            base_runs=3, new_runs=3, change_pct=change_pct, ci_pct=ci_pct,
-            p_welch=p, name="write", unit="B/s", higher_is_better=True,
+            base=100,
+            new=100 + change_pct,
+            extra=change_pct,
+            ci=ci_pct,
+            base_runs=3,
+            new_runs=3,
+            change_pct=change_pct,
+            ci_pct=ci_pct,
+            p_welch=p,
+            name="write",
+            unit="B/s",
+            higher_is_better=True,
         )
         return SimpleNamespace(figures=[row])
 
