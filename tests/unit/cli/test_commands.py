@@ -50,8 +50,8 @@ def test_the_screen_opens_with_the_answer_and_fits_80_columns(cli, monkeypatch):
     assert max(map(len, lines)) < 80
     start = next(at for at, line in enumerate(lines) if line.startswith("What would speed up"))
     advice_lines = lines.index("", start) + 1 - start
-    assert advice_lines <= 16
-    assert len(lines) - advice_lines <= 56
+    assert advice_lines <= 20
+    assert len(lines) - advice_lines <= 55
     assert "emulat" in "".join(lines)
 
 

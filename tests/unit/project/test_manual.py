@@ -73,6 +73,8 @@ def test_every_option_in_an_example_exists():
     texts = [each.help for each in (kptiprof, *commands.values())]
     for page in PAGES:
         texts += CODE_BLOCK.findall(page.read_text()) + CODE.findall(prose(page))
+    # A workload's options are its own.
+    texts = [re.sub(r"--workload '[^']*'", "--workload", text) for text in texts]
     example = re.compile(rf"(?:^|kptiprof )({'|'.join(COMMANDS)}) ([^`\n]*)")
     used = [
         (name, word)
