@@ -1,4 +1,4 @@
-"""Programs' symbols, kernel images, and the kernel's texts that the collector reads."""
+"""Programs' symbols, kernel images, and the texts that the collector reads."""
 
 import struct
 import subprocess
@@ -12,6 +12,11 @@ from tests.support import ROOT
 
 KALLSYMS = "ffffffff81000000 T _text\nffffffff81000010 t f\t[m]\nffffffff81000090 d __this_module\n"
 MAPS = "1000-2000 r-xp 00000000 08:01 12 /bin/a b\n3000-4000 rwxp 00000000 00:00 0 \n"
+REQUESTS = [
+    "* clock 12\n* patience 30\ntoken state\n* align\n* finish\n* abort\n* leave\n",
+    "* trace --job-of=0 --frequency=997 --slice-ms=100 --function=m:f --rpcs=nfs --btf=b\n",
+    "* trace --await-exec=1 --count=4:1:0:0:u:name --map-entries=8 --light\n",
+]
 SYMBOLS = b"\0f".ljust(16, b"\0") + struct.pack("<IBBHQQ", 1, 2, 0, 1, 0, 99)
 IMAGE = bytes(0x202) + b"HdrS" + bytes(8) + b"\x10\0" + b"6.1.0 (a@b)\0"
 
@@ -37,22 +42,30 @@ class _Section(dict):
 
 
 @cache
-def collector_parts():
-    """kernel_texts.c, under the address and undefined-behaviour sanitizers."""
-    binary, folder = as_file(b"", "kernel-texts"), ROOT / "tracer/collector"
-    sources = [folder / f"{name}.c" for name in ("stream", "memory", "table")]
+def collector_parts(driver, *parts):
+    """A driver beside this package, under the address and undefined-behaviour sanitizers."""
+    binary, folder = as_file(b"", driver), ROOT / "tracer/collector"
+    sources = [folder / f"{name}.c" for name in ("stream", "memory", *parts)]
     flags = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GNU_SOURCE"]
     paths = [f"-I{each}" for each in (folder, ROOT / "probes", ROOT / "tracer/programs")]
-    driver = ROOT / "tests/fuzz/kernel_texts.c"
-    subprocess.run(["cc", *flags, *paths, driver, *sources, "-lbpf", "-o", binary], check=True)
+    sources.append(ROOT / f"tests/fuzz/{driver}.c")
+    subprocess.run(["cc", *flags, *paths, *sources, "-lbpf", "-o", binary], check=True)
     return subprocess.Popen([binary], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def fed(child, data):
+    child.stdin.write(struct.pack("=I", len(data)) + data)
+    child.stdin.flush()
+    return child
+
+
+def as_requests(data):
+    assert fed(collector_parts("requests", "event_counts"), data).stdout.readline(), "it died"
 
 
 def in_collector(data):
     """Whatever the text, all that the collector prints of it must be readable."""
-    child = collector_parts()
-    child.stdin.write(struct.pack("=I", len(data)) + data)
-    child.stdin.flush()
+    child = fed(collector_parts("kernel_texts", "table"), data)
     while not isinstance(line := stream.decode_line(child.stdout.readline()), stream.End):
         assert line, "it died, or printed a line that cannot be read"
 
@@ -63,4 +76,7 @@ TARGETS = [
         "bzimage", lambda data: kernel_release(in_memory(data)), [IMAGE], (), 700, is_text=False
     ),
     Target("kallsyms-and-maps", in_collector, [KALLSYMS, MAPS], ["[", "//anon", "__pfx_"], 3000),
+    Target(
+        "requests-and-options", as_requests, REQUESTS, ["--without", "--mitigate", "token"], 600
+    ),
 ]
