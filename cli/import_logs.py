@@ -54,6 +54,11 @@ _path = click.Path(path_type=Path, readable=False)
 @click.option(
     "--event", metavar="NAME", help="Of a profile: the event to keep, or the one that it was of."
 )
+@click.option(
+    "--every-node",
+    is_flag=True,
+    help="Of a large cluster's raw captures: keep each node's rows, and do not sum them by role.",
+)
 @json_option
 def command(
     files: tuple[Path, ...],
@@ -63,6 +68,7 @@ def command(
     metrics: tuple[str, ...],
     state: Path | None,
     event: str | None,
+    every_node: bool,
     as_json: bool,
 ) -> None:
     """Make a recording of benchmarks' old logs, or of profiles. Each run or profile is one repeat.
@@ -84,8 +90,10 @@ def command(
     if any(Spool.is_at(path) for path in files):
         if len(files) > 1 or state:
             raise click.UsageError("Import a folder of raw captures by itself, without --state.")
-        _pack_raw_captures(Spool(files[0]), output, force, label, metrics, as_json)
+        _pack_raw_captures(Spool(files[0]), output, force, label, metrics, every_node, as_json)
         return
+    if every_node:
+        raise click.UsageError("--every-node is for the folder that `record --raw` leaves.")
     snapshot = _read_state(state) if state else None
     paths = [Path("/dev/stdin") if str(path) == "-" else path for path in files]
     kinds = [(path, Kind.LOG if metrics else kind_of(path)) for path in paths]
@@ -120,13 +128,19 @@ def _describe_traces(traces: TraceImport, output: Path, as_json: bool) -> None:
 
 
 def _pack_raw_captures(
-    spool: Spool, output: Path, force: bool, label: str, metrics: tuple[str, ...], as_json: bool
+    spool: Spool,
+    output: Path,
+    force: bool,
+    label: str,
+    metrics: tuple[str, ...],
+    every_node: bool,
+    as_json: bool,
 ) -> None:
     from kptiprof.tracer.capture.packing import (
         pack,  # it loads numpy and pyelftools, which logs never need
     )
 
-    recording = pack(spool)
+    recording = pack(spool, every_node)
     manifest = recording.manifest
     manifest.label = label or manifest.label
     manifest.metric_patterns += metrics

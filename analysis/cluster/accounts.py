@@ -11,7 +11,7 @@ from kptiprof.analysis.cluster.waits import HelperWait, HelperWaits
 from kptiprof.analysis.ledger.account import ThreadGroup
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.sides import RunRecord
-from kptiprof.analysis.runs.sums import Slices
+from kptiprof.analysis.runs.sums import Slices, slices_of
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.places import Places, places_of
 
@@ -58,7 +58,7 @@ _PREPARED: WeakKeyDictionary[RunRecord, tuple[Slices, RunCpu, RunRpcs, HelperWai
 def prepared(account: WorkloadAccount) -> tuple[Slices, RunCpu, RunRpcs, HelperWaits]:
     record = account.record
     if record not in _PREPARED:
-        slices = Slices(record)
+        slices = slices_of(record)
         _PREPARED[record] = (
             slices,
             RunCpu(record, slices, account.stacks),

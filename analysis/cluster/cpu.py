@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from weakref import proxy
+from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _THREAD = ["node", "thread"]
 _SWITCHES = "voluntary_switches involuntary_switches"
 # A layer, its tier, and the roles of the nodes where it ran.
 Layer = tuple[str, str, str]
+_KINDS: WeakKeyDictionary[RunRecord, dict[int, str]] = WeakKeyDictionary()
 
 
 @dataclass(kw_only=True)
@@ -40,7 +41,13 @@ class RoleAccount(Account):
 
 
 def node_kinds(record: RunRecord) -> dict[int, str]:
-    """By traced node: its roles in the recording, as `ThreadGroup.on` has them."""
+    """By traced node: its roles in the recording, as `ThreadGroup.on` has them. Shared."""
+    if record not in _KINDS:
+        _KINDS[record] = _node_kinds(record)
+    return _KINDS[record]
+
+
+def _node_kinds(record: RunRecord) -> dict[int, str]:
     nodes, pool = record.recording.manifest.nodes, record.pool
     traced = [capture.node for capture in record.run.captures]
     if len(nodes) < 2 or len(traced) < 2:
@@ -77,7 +84,7 @@ class RunCpu:
         # Each node's samples split that node's time, as their rates may differ.
         roles = [(node, *self._places.role(kind, name)) for node, kind, name in kinds]
         numbers = {role: at for at, role in enumerate(dict.fromkeys(roles))}
-        on, captures = node_kinds(record), {each.node: each for each in record.run.captures}
+        on, captures = node_kinds(record), {each.node: each for each in record.pool.with_rows}
         self._groups = [
             ThreadGroup(role, tier or "", role == WORKLOAD, on.get(node, ""))
             for node, role, tier in numbers
@@ -86,7 +93,9 @@ class RunCpu:
         groups = np.append(np.array([numbers[role] for role in roles], int)[kind_of], -1)
         known = ByNode(threads, "thread")
         times, hits = (run_table(record, name) for name in ("thread_time", "function_hits"))
-        times = times.assign(group=(own := groups[known.positions(times)]))
+        at = known.positions(times)
+        sizes = np.append(threads["threads"].to_numpy(), 0)[at]
+        times = times.assign(group=(own := groups[at]), threads=sizes)
         times = times[(own >= 0) & (times["cpu_ns"].to_numpy() > 0)]
         amounts = f"cpu_ns runnable_ns wakeups {_SWITCHES}"
         self._times = Sums(times, "group", amounts, slices, distinct="thread")

@@ -1,8 +1,10 @@
 """One side's nodes, as `report` and `diff` give them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from kptiprof.analysis.runs.sides import RunRecord, Side
 from kptiprof.analysis.state.fleet_changes import OddNodes, odd_nodes
@@ -89,9 +91,7 @@ def syscalls_by_node(records: Sequence[RunRecord]) -> dict[str, dict[str, float]
     """Each node's count of each syscall, as a mean over those of the runs that traced it."""
     totals: dict[str, dict[str, int]] = {}
     for record in records:
-        rows = record.pool.rows("syscalls")
-        sums = rows.group_by(["node", "name"]).aggregate([("count", "sum")]).to_pydict()
-        for node, call, count in zip(sums["node"], sums["name"], sums["count_sum"], strict=True):
+        for node, call, count in _syscall_counts(record):
             own = totals.setdefault(record.node_name(node), {})
             own[call] = own.get(call, 0) + count
     runs = _traced_runs(records)
@@ -99,6 +99,26 @@ def syscalls_by_node(records: Sequence[RunRecord]) -> dict[str, dict[str, float]
         name: {call: _mean(count, runs[name] or len(records)) for call, count in own.items()}
         for name, own in totals.items()
     }
+
+
+def _syscall_counts(record: RunRecord) -> Iterator[tuple[int, str, int]]:
+    """A crowd's are shared out as its nodes counted them, since --light only estimates them."""
+    pool = record.pool
+    crowd_of = {node: first for first, nodes in pool.crowds.items() for node in nodes}
+    counts = {(node, call): count for node, call, count in _sums(pool.rows("syscalls"))}
+    yield from ((*key, count) for key, count in counts.items() if key[0] not in crowd_of)
+    own = [row for row in _sums(pool.rows("node_syscalls")) if row[0] in crowd_of and row[2]]
+    counted: Counter[tuple[int, str]] = Counter()
+    for node, call, count in own:
+        counted[crowd_of[node], call] += count
+    for node, call, count in own:
+        key = crowd_of[node], call
+        yield node, call, round(count * counts.get(key, 0) / counted[key])
+
+
+def _sums(rows: pa.Table) -> Iterator[tuple[int, str, int]]:
+    sums = rows.group_by(["node", "name"]).aggregate([("count", "sum")]).to_pydict()
+    return zip(sums["node"], sums["name"], sums["count_sum"], strict=True)
 
 
 def _mean(count: int, runs: int) -> float:

@@ -103,7 +103,8 @@ def _spread(role: str, measure: str, per: str, rows: pd.DataFrame) -> Spread:
             means.to_dict().items(), mean_lag.tolist(), lagging.tolist(), strict=True
         )
     ]
-    ranks = rows.groupby(["name", "rank"])["ns"].mean() if "rank" in rows else None
+    has_ranks = "rank" in rows and rows["rank"].min() >= 0
+    ranks = rows.groupby(["name", "rank"])["ns"].mean() if has_ranks else None
     return Spread(
         role=role,
         measure=measure,

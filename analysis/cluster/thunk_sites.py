@@ -11,10 +11,10 @@ from kptiprof.analysis.cluster.accounts import has_tiers, prepared
 from kptiprof.analysis.cluster.cpu import node_kinds
 from kptiprof.analysis.ledger.account import Account, ThreadGroup
 from kptiprof.analysis.ledger.workload import WorkloadAccount
-from kptiprof.analysis.runs.sums import ByNode, Slices, Sums, grouped, run_table
+from kptiprof.analysis.runs.sums import ByNode, Sums, grouped, run_table, slices_of
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Positions
-from kptiprof.analysis.stacks.places import BYSTANDERS, WORKLOAD, places_of
+from kptiprof.analysis.stacks.places import OTHER_PROCESSES, WORKLOAD, places_of
 
 CALL, JUMP, RETURN = "call", "jump", "return"
 WORKING = ThreadGroup(WORKLOAD)
@@ -78,7 +78,7 @@ def _accounts(workload: WorkloadAccount) -> dict[ThreadGroup, tuple[Account, flo
     if has_tiers(workload):
         slices, cpu, _, _ = prepared(workload)
         for group, account in cpu.within(slices.shares(workload.span)).items():
-            if not (group.is_workload or (group.name in BYSTANDERS and workload.concurrency)):
+            if not (group.is_workload or (group.name == OTHER_PROCESSES and workload.concurrency)):
                 accounts[group] = account, workload.span.work
     return accounts
 
@@ -86,7 +86,7 @@ def _accounts(workload: WorkloadAccount) -> dict[ThreadGroup, tuple[Account, flo
 class _Reader:
     def __init__(self, workload: WorkloadAccount, groups: list[ThreadGroup]) -> None:
         self._record, self._stacks = workload.record, workload.stacks
-        self._slices = Slices(self._record)
+        self._slices = slices_of(self._record)
         self._shares = self._slices.shares(workload.span)
         threads = run_table(self._record, "threads").drop_duplicates(["node", "thread"])
         places, on = places_of(self._record.recording), node_kinds(self._record)

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from msgspec import structs
 
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.crowds import crowds_of
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.spans import Span
+from kptiprof.analysis.state.names import brief
 from kptiprof.analysis.text import first_few, listed
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.recording.archive import Recording
-from kptiprof.tracer.recording.nodes import CLIENT
+from kptiprof.tracer.recording.nodes import CLIENT, node_set
 
 _MOST_NAMED = 12
 
@@ -56,6 +58,14 @@ class NodeChoice:
                 f"No traced node in {recording.path or 'the recording'} matches {self.text}.",
                 f"It has {listed(first_few(known, _MOST_NAMED)) or 'none'}.",
             )
+        for crowd in (own for run in recording.manifest.runs for own in crowds_of(run).values()):
+            if not (chosen.issuperset(crowd) or chosen.isdisjoint(crowd)):
+                names = brief(node_set(nodes[at].name for at in crowd))
+                raise KptiprofError(
+                    f"{self.text} is only some of {names}, which were summed as they were packed.",
+                    "Choose them all. To keep nodes apart, record with --raw, and pack that with "
+                    "`kptiprof import --every-node`.",
+                )
         return chosen
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from kptiprof.analysis.runs.spans import Span, sum_by
 from kptiprof.analysis.stats.welch import Floats
+from kptiprof.tracer.recording.idling import CHILD_WAITS, ONLY_WAITING
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 LAUNCHERS = frozenset(
@@ -26,8 +27,7 @@ _REAL_SHARE = 0.15
 _FEWEST_IO_CALLS = 1000
 # Of the span. A step that only waits, and for less than this, passes for start-up.
 _SHORTEST_STEP = 0.02
-# Of its life. A parent that waits this long for its children did no more than start them.
-_ONLY_WAITING = 0.8
+_NAME_SHIFT = 32
 
 
 def counters_of(times: pd.DataFrame) -> Floats:
@@ -36,7 +36,10 @@ def counters_of(times: pd.DataFrame) -> Floats:
 
 
 def thread_totals(span: Span) -> pd.DataFrame:
-    """By thread of the workload: its process and life, and its counters within the span."""
+    """By thread of the workload: its process and life, and its counters within the span.
+
+    In a crowd, a row is the sum of so many `threads`.
+    """
     times, threads = span.rows("thread_time"), span.table("threads")
     numbers, first = np.unique(threads["thread"].to_numpy(), return_index=True)
     index = pd.Index(numbers, name="thread")
@@ -45,13 +48,11 @@ def thread_totals(span: Span) -> pd.DataFrame:
     columns = dict(zip(THREAD_COUNTERS, totals.T, strict=True))
     columns["life_ns"] = columns["cpu_ns"] + columns["blocked_ns"] + columns["runnable_ns"]
     waits = span.table("waits")
-    for_children = (
-        waits["blocked_ns"].to_numpy() * waits["syscall"].isin(("wait4", "waitid")).to_numpy()
-    )
+    for_children = waits["blocked_ns"].to_numpy() * waits["syscall"].isin(CHILD_WAITS).to_numpy()
     for_children = for_children * span.per_row(waits, span.slices["share"])
     waiters = index.get_indexer(waits["thread"].to_numpy())
     columns["child_wait_ns"] = sum_by(waiters, for_children, len(index))
-    facts = ("process", "host", "start_ns", "end_ns")
+    facts = ("process", "host", "start_ns", "end_ns", "threads")
     columns |= {name: threads[name].to_numpy()[first] for name in facts}
     kept = (threads["kind"].to_numpy()[first] == "workload") & (columns["life_ns"] > 0)
     return pd.DataFrame({name: values[kept] for name, values in columns.items()}, index[kept])
@@ -73,18 +74,31 @@ def mark_working(runs: Sequence[pd.DataFrame], spans: Sequence[Span]) -> None:
         own[_waiting_steps(threads, own >= _REAL_SHARE, span)] = 1.0
     if not runs:
         return
-    rows = pd.DataFrame(
-        {
-            "run": np.repeat(np.arange(len(runs)), [len(threads) for threads in runs]),
-            "process": pd.factorize(pd.concat([threads["process"] for threads in runs]))[0],
-            "score": np.concatenate(scores),
-        }
-    )
-    rows["rank"] = rows.groupby(["run", "process"])["score"].rank(method="first", ascending=False)
-    pooled = rows.groupby(["process", "rank"])["score"].transform("mean").to_numpy()
-    for run, (threads, own) in enumerate(zip(runs, scores, strict=True)):
-        working = pooled[rows["run"].to_numpy() == run] >= _REAL_SHARE
+    processes = pd.factorize(np.concatenate([each["process"].to_numpy() for each in runs]))[0]
+    processes = np.split(processes, np.cumsum([len(threads) for threads in runs])[:-1])
+    rankings = list(map(_Ranking, processes, scores, runs))
+    for threads, own, ranking in zip(runs, scores, rankings, strict=True):
+        pooled = np.nanmean([other.scores_at(ranking.places) for other in rankings], axis=0)
+        working = pooled >= _REAL_SHARE
         threads["working"] = working if working.any() else own >= _REAL_SHARE
+
+
+class _Ranking:
+    """One run's threads of each name, the busiest first. A place is a name and a rank in one."""
+
+    def __init__(self, processes: NDArray[np.intp], scores: Floats, threads: pd.DataFrame) -> None:
+        order = np.lexsort([-scores, processes])
+        names, sizes = processes[order], threads["threads"].to_numpy()[order]
+        before = np.cumsum(sizes) - sizes
+        self._firsts = (names << _NAME_SHIFT) + before - before[np.searchsorted(names, names)]
+        self._ends, self._scores = np.append(self._firsts + sizes, 0), np.append(scores[order], 0)
+        # For a sum of threads, that of the middle one.
+        self.places = (self._firsts + sizes // 2)[np.argsort(order)]
+
+    def scores_at(self, places: NDArray[np.intp]) -> Floats:
+        """NaN where this run has no such thread."""
+        at = np.searchsorted(self._firsts, places, "right") - 1
+        return np.where(places < self._ends[at], self._scores[at], np.nan)
 
 
 def _waiting_steps(threads: pd.DataFrame, busy: NDArray[np.bool_], span: Span) -> NDArray[np.bool_]:
@@ -109,7 +123,7 @@ def _waiting_steps(threads: pd.DataFrame, busy: NDArray[np.bool_], span: Span) -
     for at in order[(high > low)[order]].tolist():
         youngest[low[at] : high[at]] = at
     alone_ns = sum_by(youngest, lengths[gaps], len(threads))
-    steps = alone_ns >= threads["life_ns"].to_numpy() / 2
+    steps = alone_ns >= threads["life_ns"].to_numpy() / threads["threads"].to_numpy() / 2
     steps &= ~threads["process"].isin(LAUNCHERS | {"ssh"}).to_numpy()
     names = pd.factorize(threads["process"])[0]
     return np.asarray(
@@ -120,19 +134,23 @@ def _waiting_steps(threads: pd.DataFrame, busy: NDArray[np.bool_], span: Span) -
 def _scores(threads: pd.DataFrame) -> Floats:
     names, processes = pd.factorize(threads["process"])
     eligible = np.array([name not in LAUNCHERS for name in processes], dtype=bool)[names]
-    eligible &= (threads["child_wait_ns"] < _ONLY_WAITING * threads["life_ns"]).to_numpy()
+    eligible &= (threads["child_wait_ns"] < ONLY_WAITING * threads["life_ns"]).to_numpy()
     eligible |= not eligible.any()
-    names = names[eligible]
+    names, sizes = names[eligible], threads["threads"].to_numpy()[eligible]
     life_ns, cpu_ns, io_calls = (
-        threads[column].to_numpy()[eligible] for column in ("life_ns", "cpu_ns", "io_calls")
+        threads[name].to_numpy()[eligible] / sizes for name in ("life_ns", "cpu_ns", "io_calls")
     )
-    amounts = [cpu_ns, io_calls] if io_calls.sum() >= _FEWEST_IO_CALLS else [cpu_ns]
+    amounts = [cpu_ns, io_calls] if io_calls @ sizes >= _FEWEST_IO_CALLS else [cpu_ns]
     scores = np.zeros(len(threads))
-    scores[eligible] = np.max([_share_of_busiest(each, life_ns, names) for each in amounts], axis=0)
+    scores[eligible] = np.max(
+        [_share_of_busiest(each, life_ns, names, sizes) for each in amounts], axis=0
+    )
     return scores
 
 
-def _share_of_busiest(amount: Floats, life_ns: Floats, names: NDArray[np.intp]) -> Floats:
+def _share_of_busiest(
+    amount: Floats, life_ns: Floats, names: NDArray[np.intp], sizes: NDArray[np.intp]
+) -> Floats:
     """Brief, busy threads of one name, such as the commands of a shell loop, stand together."""
     if not amount.any():
         return amount
@@ -140,5 +158,5 @@ def _share_of_busiest(amount: Floats, life_ns: Floats, names: NDArray[np.intp]) 
     in_series = (life_ns < _REAL_SHARE * life_ns.max()) & (
         pace >= _REAL_SHARE * pace[amount.argmax()]
     )
-    standing = np.where(in_series, np.bincount(names, amount * in_series)[names], amount)
+    standing = np.where(in_series, np.bincount(names, amount * sizes * in_series)[names], amount)
     return np.asarray(standing / standing.max())

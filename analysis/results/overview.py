@@ -1,7 +1,6 @@
 """What one side shows on its own: its runs, its syscalls, and where its time went."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +11,6 @@ from kptiprof.analysis.cluster.functions import FunctionRow, function_rows
 from kptiprof.analysis.cluster.silence import LEDGER, withheld
 from kptiprof.analysis.cluster.spread import Spread, find_spreads
 from kptiprof.analysis.cluster.summary import TierBreakdown, break_down_tiers
-from kptiprof.analysis.cluster.tracing_cost import TracingCost, tracing_costs
 from kptiprof.analysis.ledger.account import mean_entries
 from kptiprof.analysis.ledger.breakdown import BucketTime, PathTime, bucket_times, path_times
 from kptiprof.analysis.ledger.events import EventCount, event_counts
@@ -84,10 +82,6 @@ class Overview:
     processes: list[ProcessRow]
     phases: list[Breakdown]
     splits: list[SplitPhase]
-
-    @cached_property
-    def tracing_costs(self) -> list[TracingCost]:
-        return tracing_costs(shown_runs(self.side))
 
     @property
     def event_counts(self) -> list[EventCount]:
@@ -204,7 +198,8 @@ def _whole(value: float) -> Any:
 def _processes(accounts: list[WorkloadAccount]) -> list[ProcessRow]:
     if not accounts:
         return []
-    threads = pd.concat([account.threads for account in accounts]).assign(threads=1)
+    threads = pd.concat([account.threads for account in accounts])
+    threads["working"] *= threads["threads"]
     lacking = gaps_in(accounts)
     columns = ["threads", "working", *THREAD_COUNTERS]
     means = threads.groupby("process")[columns].sum().astype(float) / len(accounts)

@@ -6,7 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import pyarrow.compute as pc
 
 from kptiprof.analysis.runs.sides import RunRecord
@@ -15,6 +17,7 @@ _COUNTER = re.compile(r"^(\w+) +(\d{1,18})\b", re.MULTILINE)
 _NID = re.compile(r"^(\S+@\w+)\s", re.MULTILINE)
 # Lustre 2.12 has only the second of each pair, whose number of samples is that of the calls.
 _OLDER_NAMES = {"read": "read_bytes", "write": "write_bytes"}
+_NETWORKS: WeakKeyDictionary[RunRecord, set[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,20 @@ def _counts(text: str) -> Counter[str]:
     return counts
 
 
-def _readings(record: RunRecord, suffix: str = "") -> list[dict[str, Any]]:
+def _readings(record: RunRecord, suffix: str) -> list[tuple[int, str]]:
+    """The node and the text of each."""
     rows = record.recording.rows_of_run("counters", record.index)
-    wanted = pc.ends_with(rows["source"].cast("string"), suffix)
-    return list(rows.filter(wanted).to_pylist())
+    rows = rows.filter(pc.ends_with(rows["source"].cast("string"), suffix))
+    texts = rows["text"].cast("string").to_pylist()
+    return list(zip(rows["node"].to_pylist(), texts, strict=True))
 
 
 def growth_by_node(record: RunRecord, rising: Collection[str]) -> dict[int, Growth]:
+    """The first node of a crowd has that of them all."""
+    rows = record.recording.rows_of_run("counters", record.index)
+    summed = [node for first, own in record.pool.crowds.items() for node in own if node != first]
     readings: dict[int, list[dict[str, Any]]] = {}
-    for row in _readings(record):
+    for row in rows.filter(~np.isin(rows["node"].to_numpy(), summed)).to_pylist():
         readings.setdefault(row["node"], []).append(row)
     return {node: Growth(rows, rising) for node, rows in readings.items()}
 
@@ -79,17 +87,19 @@ def growth_by_node(record: RunRecord, rising: Collection[str]) -> dict[int, Grow
 def local_nids(record: RunRecord) -> set[str]:
     """Those of the nodes that ran the workload; empty if they could not be read."""
     clients = set(record.pool.clients)
-    rows = (row for row in _readings(record, "/nis") if row["node"] in clients)
-    return {nid for row in rows for nid in _NID.findall(row["text"])}
+    texts = (text for node, text in _readings(record, "/nis") if node in clients)
+    return {nid for text in texts for nid in _NID.findall(text)}
 
 
 def networks(record: RunRecord) -> set[str]:
-    """The kinds of LNet network that its nodes are on, such as tcp and o2ib."""
-    nids = (nid for row in _readings(record, "/nis") for nid in _NID.findall(row["text"]))
-    return {nid.rpartition("@")[2].rstrip("0123456789") for nid in nids} - {"lo"}
+    """The kinds of LNet network that its nodes are on, such as tcp and o2ib. Shared."""
+    if record not in _NETWORKS:
+        nids = (nid for _, text in _readings(record, "/nis") for nid in _NID.findall(text))
+        _NETWORKS[record] = {nid.rpartition("@")[2].rstrip("0123456789") for nid in nids} - {"lo"}
+    return _NETWORKS[record]
 
 
 def job_ids_are_off(record: RunRecord) -> bool:
     clients = set(record.pool.clients)
-    rows = (row for row in _readings(record, "/jobid_var") if row["node"] in clients)
-    return any(row["text"].strip() == "disable" for row in rows)
+    texts = (text for node, text in _readings(record, "/jobid_var") if node in clients)
+    return any(text.strip() == "disable" for text in texts)

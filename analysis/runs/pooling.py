@@ -1,6 +1,7 @@
 """Presents the nodes that ran the workload as one, so that one ledger covers all its ranks.
 
 Their rows get one node number and the time slices of that node. Servers keep their own.
+In a large cluster some nodes were summed as they were packed: a crowd goes by its first node.
 """
 
 from functools import cached_property
@@ -9,15 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from kptiprof.analysis.runs.crowds import Integers, crowds_of, positions_in, threads_in, with_node
 from kptiprof.analysis.runs.windows import ESTIMATED_TABLES, Windows
 from kptiprof.analysis.stacks.samples import Samples
 from kptiprof.tracer.recording.archive import Recording
+from kptiprof.tracer.recording.manifest import Capture
 from kptiprof.tracer.recording.nodes import CLIENT
 from kptiprof.tracer.recording.tables import SCHEMAS
-
-Integers = NDArray[np.int64]
 
 # The tables without a thread, whose rows merge, and the columns that then add up.
 _AMOUNTS = {
@@ -29,7 +29,6 @@ _AMOUNTS = {
     "handlers": "count total_ns queue_ns cpu_ns runnable_ns switches kprobe_hits fentry_hits",
     "rpc_latency": "count",
 }
-_NODE_SHIFT = 32
 
 
 class PooledRun:
@@ -40,10 +39,24 @@ class PooledRun:
         self._tables: dict[str, pd.DataFrame] = {}
 
     @cached_property
+    def crowds(self) -> dict[int, list[int]]:
+        return crowds_of(self._run)
+
+    @cached_property
+    def with_rows(self) -> list[Capture]:
+        """The captures of whole nodes, and of the first of each crowd."""
+        return [capture for capture in self._run.captures if capture.has_rows]
+
+    def nodes_in(self, node: int) -> list[int]:
+        """Those that the rows of this one stand for."""
+        return self.crowds.get(node) or [node]
+
+    @cached_property
     def busy(self) -> set[int]:
         """The nodes on which the workload was seen."""
         threads = self.rows("threads")
-        return set(threads["node"].filter(pc.equal(threads["kind"], "workload")).to_pylist())
+        seen = threads["node"].filter(pc.equal(threads["kind"], "workload")).unique()
+        return {node for first in seen.to_pylist() for node in self.nodes_in(first)}
 
     @property
     def missed_the_job(self) -> bool:
@@ -79,15 +92,36 @@ class PooledRun:
         return self._tables[name]
 
     def everywhere(self, name: str) -> pd.DataFrame:
-        """The clients' rows and the servers'. A row about a thread names its true node, `host`."""
+        """The clients' rows and the servers'. A row about a thread names its true node, `host`.
+
+        A row of `threads` says how many `threads` it stands for.
+        """
         if name == "slices":
             return self._pooled_slices
-        rows = self._pooled(self.rows(name))
+        rows = self.rows(name)
+        if name == "threads":
+            rows = rows.append_column(
+                "threads", pa.array(threads_in(self._recording, self._index, rows))
+            )
+        rows = self._pooled(rows)
         if name in _AMOUNTS and len(self.clients) > 1:
             rows = _merged(rows, _AMOUNTS[name].split())
         kinds = {field.name: field.type for field in SCHEMAS[name]}
         plain = pa.schema(each.with_type(kinds.get(each.name, each.type)) for each in rows.schema)
         return (rows if plain == rows.schema else rows.cast(plain)).to_pandas(use_threads=False)
+
+    def of_each_node(self, name: str) -> pd.DataFrame:
+        """A table that a crowd's nodes keep for themselves. Shared: do not change it."""
+        if name not in self._tables:
+            rows = self.rows(name).cast(SCHEMAS[name]).to_pandas(use_threads=False)
+            if "thread" in rows:  # as the pooled tables number them
+                firsts = {node: first for first, nodes in self.crowds.items() for node in nodes}
+                holders = rows["node"].map(firsts).fillna(-1).to_numpy(np.int64)
+                rows["thread"] = with_node(
+                    holders * (len(self.clients) > 1), rows["thread"].to_numpy()
+                )
+            self._tables[name] = rows
+        return self._tables[name]
 
     @cached_property
     def samples(self) -> Samples:
@@ -106,19 +140,19 @@ class PooledRun:
         else:
             rows = self._recording.rows_of_run(name, self._index)
         if name in _AMOUNTS and len(self._outside):
-            slices = _with_node(rows["node"].to_numpy(), rows["slice"].to_numpy())
+            slices = with_node(rows["node"].to_numpy(), rows["slice"].to_numpy())
             return rows.filter(~np.isin(slices, self._outside))
         return rows
 
     @cached_property
     def _outside(self) -> Integers:
         """The slices in which a whole machine worked on while others attached or detached."""
-        machines = [capture.node for capture in self._run.captures if capture.scope == "machine"]
+        machines = [capture.node for capture in self.with_rows if capture.scope == "machine"]
         if not (machines and self._run_ns):
             return np.zeros(0, np.int64)
         slices = self._slices[self._slices["node"].isin(machines)]
         slices = slices[(slices["end_ns"] <= 0) | (slices["start_ns"] >= self._run_ns)]
-        return _with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())
+        return with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())
 
     def _pooled(self, rows: pa.Table) -> pa.Table:
         if "thread" in rows.column_names:
@@ -129,11 +163,11 @@ class PooledRun:
         is_client = np.isin(nodes, self.clients)
         columns = {"node": np.where(is_client, self.home, nodes)}
         for name in {"thread", "waker"}.intersection(rows.column_names):
-            columns[name] = _with_node(nodes, rows[name].to_numpy())
+            columns[name] = with_node(nodes, rows[name].to_numpy())
         if "slice" in rows.column_names:
             known, slots = self._slots
             own = rows["slice"].to_numpy()
-            moved = np.append(slots, -1)[known.get_indexer(_with_node(nodes, own))]
+            moved = np.append(slots, -1)[known.get_indexer(with_node(nodes, own))]
             columns["slice"] = np.where(is_client, moved, own)
         for name, values in columns.items():
             rows = rows.set_column(rows.column_names.index(name), name, pa.array(values))
@@ -153,7 +187,7 @@ class PooledRun:
         )
         found = np.searchsorted(grid["end_ns"].to_numpy(), (start + end) / 2)
         slots = np.append(grid["slice"].to_numpy(), -1)[found.clip(max=len(grid) - 1)]
-        keys = _with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())
+        keys = with_node(slices["node"].to_numpy(), slices["slice"].to_numpy())
         # One that lies wholly outside the run holds none of it.
         return pd.Index(keys), np.where(end > start, slots, -1)
 
@@ -161,21 +195,24 @@ class PooledRun:
     def _pooled_slices(self) -> pd.DataFrame:
         """A slice holds what happened from `earliest_ns` to `latest_ns` on one node or another."""
         slices = self._slices
+        slices = slices.assign(earliest_ns=slices["start_ns"], latest_ns=slices["end_ns"])
+        if self.crowds:
+            reach = self.rows("crowd_slices")
+            at = positions_in(reach, pa.Table.from_pandas(slices), "slice")
+            for ours, theirs in (("earliest_ns", "start_ns"), ("latest_ns", "end_ns")):
+                known = np.append(reach[theirs].to_numpy(), 0)[at]
+                slices[ours] = np.where(at < 0, slices[ours], known)
         if len(self.clients) == 1:
-            return slices.assign(earliest_ns=slices["start_ns"], latest_ns=slices["end_ns"])
+            return slices
         is_client = slices["node"].isin(self.clients).to_numpy()
         is_moved = is_client & (self._slots[1] >= 0)
         slots = np.where(is_moved, self._slots[1], slices["slice"])
         together = slices.groupby([np.where(is_moved, -1, slices["node"]), slots])
         slices = slices.assign(
-            earliest_ns=together["start_ns"].transform("min"),
-            latest_ns=together["end_ns"].transform("max"),
+            earliest_ns=together["earliest_ns"].transform("min"),
+            latest_ns=together["latest_ns"].transform("max"),
         )
         return slices[~is_client | (slices["node"] == self.home)]
-
-
-def _with_node(nodes: Integers, numbers: Integers) -> Integers:
-    return (nodes << _NODE_SHIFT) + numbers
 
 
 def _merged(rows: pa.Table, amounts: list[str]) -> pa.Table:

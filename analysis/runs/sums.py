@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -74,13 +75,23 @@ class Slices:
         return np.append(np.where(self._is_local, local, inside / (end - start).clip(1)), 0.0)
 
 
+_SLICES: WeakKeyDictionary[RunRecord, Slices] = WeakKeyDictionary()
+
+
+def slices_of(record: RunRecord) -> Slices:
+    if record not in _SLICES:
+        _SLICES[record] = Slices(record)
+    return _SLICES[record]
+
+
 class Sums:
     def __init__(
         self, rows: pd.DataFrame, keys: str, amounts: str, slices: Slices, distinct: str = ""
     ) -> None:
         """`keys` and `amounts` are names of columns, with spaces between.
 
-        With `distinct`, a group's attribute of that name counts that column's different values.
+        With `distinct`, a group's attribute of that name counts that column's different values,
+        each as often as the column `threads` says.
         """
         self._groups, values = grouped(rows, keys.split())
         self._keys = [dict(zip(keys.split(), each, strict=True)) for each in values]
@@ -90,6 +101,7 @@ class Sums:
             name: groups_of(self._groups, pd.factorize(rows[name].to_numpy())[0])[0]
             for name in distinct.split()
         }
+        self._sizes = rows["threads"].to_numpy() if distinct else np.zeros(0)
 
     def within(self, shares: Floats) -> list[Group]:
         weights = shares[self._positions]
@@ -98,13 +110,21 @@ class Sums:
             for name, column in self._amounts.items()
         }
         for name, values in self._distinct.items():
-            group_of = np.full(values.max(initial=0) + 1, -1)
-            group_of[values[weights > 0]] = self._groups[weights > 0]
-            sums[name] = np.bincount(group_of[group_of >= 0]).tolist()
+            inside = np.flatnonzero(weights > 0)
+            firsts = inside[np.unique(values[inside], return_index=True)[1]]
+            sums[name] = np.bincount(self._groups[firsts], self._sizes[firsts]).tolist()
         return [
             Group(**self._keys[at], **{name: column[at] for name, column in sums.items()})
             for at in np.unique(self._groups[weights > 0]).tolist()
         ]
+
+
+def step_shares(rows: pd.DataFrame, span: Span) -> Floats:
+    """Of rows that have their own `start_ns` and `end_ns`: how much of each lies in the span."""
+    run_ns = (span.record.run.wall_s or 0) * 1e9
+    start, end = (rows[edge].to_numpy(float).clip(0, run_ns) for edge in ("start_ns", "end_ns"))
+    inside = sum(end.clip(low, high) - start.clip(low, high) for low, high in span.intervals)
+    return np.asarray(inside / (end - start).clip(1))
 
 
 def total(groups: Sequence[Group], amount: str) -> float:

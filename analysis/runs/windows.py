@@ -1,4 +1,4 @@
-"""Estimates syscall counts from the brief windows in which a light recording counted them."""
+"""Estimates syscall counts from the brief windows in which `record --light` counted them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import stdtrit
 
+from kptiprof.analysis.runs.crowds import crowds_of, threads_in
 from kptiprof.analysis.stats.welch import ALPHA
 from kptiprof.tracer.recording.archive import Recording
 
@@ -17,8 +18,6 @@ _SLICE = ["node", "slice"]
 _THREAD_COUNTS = ["syscalls", "io_calls"]
 # The probe cannot have taken more of a window than this.
 _MOST_PROBE_SHARE = 0.75
-# Until a budget sheds the syscall probes, a window is its whole slice.
-_WHOLE = 0.99
 # The probe's cost is calibrated on a null loop, and may be off by this much elsewhere.
 _CORRECTION_ERROR = 0.5
 
@@ -72,6 +71,10 @@ class Windows:
         slices = self._frame("slices").drop_duplicates(_SLICE).sort_values(_SLICE)
         slices["length_ns"] = slices["end_ns"].clip(0, run_ns) - slices["start_ns"].clip(0, run_ns)
         opened = self._frame("windows").groupby(_SLICE, as_index=False)["open_ns"].sum()
+        crowds = crowds_of(self.recording.manifest.runs[self.run])
+        opened["open_ns"] /= (
+            opened["node"].map({at: len(each) for at, each in crowds.items()}).fillna(1)
+        )
         slices = slices[slices["length_ns"] > 0].merge(opened, how="left", on=_SLICE)
         has_window = slices["open_ns"] > 0
         # The last slice often ends before its window is due.
@@ -95,9 +98,9 @@ class Windows:
         }
         rows = self._for_each_slice("thread_time")
         probed_ns = rows["syscalls"] * rows["node"].map(probe_ns).astype(float).fillna(0.0)
+        probed_ns /= threads_in(self.recording, self.run, pa.Table.from_pandas(rows))
         free_share = 1 - (probed_ns / rows["open_ns"]).clip(0, _MOST_PROBE_SHARE)
-        is_whole = rows["open_ns"] >= _WHOLE * rows["length_ns"]
-        rows["factor"] = (rows["length_ns"] / (rows["open_ns"] * free_share)).mask(is_whole, 1.0)
+        rows["factor"] = rows["length_ns"] / (rows["open_ns"] * free_share)
         return rows[[*_SLICE, "thread", *_THREAD_COUNTS, "factor"]].drop_duplicates(
             [*_SLICE, "thread"]
         )
@@ -108,7 +111,7 @@ class Windows:
         sums = threads.groupby(_SLICE)[["whole", "syscalls"]].sum()
         factors = (sums["whole"] / sums["syscalls"]).rename("factor").reset_index()
         rows = self._for_each_slice("syscalls").merge(factors, how="left", on=_SLICE)
-        plain = (rows["length_ns"] / rows["open_ns"]).clip(lower=1)
+        plain = rows["length_ns"] / rows["open_ns"]
         factor = rows["factor"].fillna(plain)
         counted = rows["count"]
         return rows.assign(

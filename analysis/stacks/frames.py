@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from kptiprof.tracer.recording.idling import IDLE_CALLS as IDLE_CALLS
+from kptiprof.tracer.recording.idling import is_mpi_progress as is_mpi_progress
+
 Frames = tuple[str, ...]
 # A bucket and a call path, whose root is the name of a process or a role.
 Entry = tuple[str, Frames]
@@ -37,11 +40,6 @@ UNSTAFFED_FRAME = "[start-up and tear-down]"
 MERGED_FRAME = "[light callees]"
 # The last close of a file runs from here, after the syscall's exit tracepoint.
 AFTER_EXIT = "task_work_run"
-# In these a thread sleeps until another has something to say.
-IDLE_CALLS = (
-    *("futex", "poll", "ppoll", "select", "pselect6", "wait4", "waitid"),
-    *("epoll_wait", "epoll_pwait", "epoll_pwait2", "recvfrom", "recvmsg"),
-)
 # A thread that waits longer makes more of these.
 POLLING_CALLS = (*IDLE_CALLS, "sched_yield", "nanosleep", "clock_nanosleep", "clock_gettime")
 
@@ -164,12 +162,7 @@ _WRAPPER = _Names(r"(__(x64|ia32|arm64|do|se)_)?(compat_)?(sys|SyS|SYSC)_\w+")
 _PEER_WAIT = _Names(
     r"(anon_)?pipe_(read|write|wait\w*)|futex\w*|unix_\w+|do_wait", re.escape(MPI_FRAME)
 )
-_MPI_LIBRARY = re.compile(
-    r"lib(mpi|mpich|mpi_cray|mpi_gnu\w*|open-pal|ucp|uct|ucs|fabric|psm2?|psm_infinipath|hcoll)"
-    r"[.-]|mca_(btl|pml|mtl|coll|osc)_"
-)
 _MPI_POLLING = re.compile(r"(?i)progress|poll|wait")
-_MPI_IO = re.compile(r"(?i)adio|mpi_file|romio|ompio|fcoll")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -304,11 +297,6 @@ def hides_scheduler(bucket: str, path: Frames) -> bool:
 def is_peer_wait(bucket: str, path: Frames) -> bool:
     """Time that grows by itself when the workload's other threads slow down."""
     return bucket == RUN_QUEUE or (bucket == WAIT and _last(_PEER_WAIT, path[1:]) >= 0)
-
-
-def is_mpi_progress(function: str, library: str) -> bool:
-    """MPI libraries wait for a slow rank by polling, which looks like work."""
-    return bool(_MPI_LIBRARY.match(library)) and not _MPI_IO.search(function)
 
 
 def is_mpi_polling(function: str) -> bool:

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.state import HostState, changed_during_run, interpret, run_state
 from kptiprof.tracer.recording.archive import Recording
 from kptiprof.tracer.recording.manifest import HostSnapshots, Snapshot
 from kptiprof.tracer.recording.nodes import CLIENT
+from kptiprof.tracer.recording.states import CPUINFO, without_clock_speeds
 
 Roles = tuple[str, ...]
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
-_CLOCK_SPEED = re.compile(r"\n(?:cpu MHz|bogomips|BogoMIPS|clock)\s*:.*")
 _MOUNT_IDENTITY = re.compile(r"^\d+ \d+ \d+:\d+|\b(?:shared|master):\d+|\bclientaddr=[^,\s]*")
 # An IP or MAC address, or a UUID.
 _ADDRESS = re.compile(
@@ -61,6 +62,10 @@ class Fleet:
         return any(member.likeness.counts_instructions for member in self.members)
 
 
+# By node, with the state that it was read from. A large cluster's runs share theirs.
+_MEMBERS: WeakKeyDictionary[Recording, dict[int, tuple[Snapshot, Member]]] = WeakKeyDictionary()
+
+
 def fleet_of(recording: Recording, run: int) -> Fleet:
     nodes = recording.manifest.nodes
     if len(nodes) < 2:
@@ -68,11 +73,13 @@ def fleet_of(recording: Recording, run: int) -> Fleet:
         members = [Member(0, state.hostname or "", (CLIENT,), state)] if state else []
         return Fleet(members, False, state, state.boot_id if state else None)
     snapshots = {hosts.node: hosts.before or hosts.after for hosts in recording.hosts[run]}
-    members = [
-        Member(at, node.name, tuple(node.roles), likeness(snapshots[at]))
-        for at, node in enumerate(nodes)
-        if node.roles and snapshots.get(at)
-    ]
+    known = _MEMBERS.setdefault(recording, {})
+    members = []
+    for at, node in enumerate(nodes):
+        if node.roles and (snapshot := snapshots.get(at)):
+            if at not in known or known[at][0] is not snapshot:
+                known[at] = snapshot, Member(at, node.name, tuple(node.roles), likeness(snapshot))
+            members.append(known[at][1])
     # Per-task mitigations reach only the ranks on the node that ran the command.
     if recording.manifest.mitigate and members and members[0].node == 0:
         members[0] = replace(members[0], likeness=run_state(recording, run) or members[0].likeness)
@@ -112,9 +119,10 @@ def changes_during_runs(recording: Recording) -> dict[str, list[str]]:
 
 
 def _may_have_changed(hosts: HostSnapshots) -> bool:
-    """The clock speed in cpuinfo differs from one reading to the next."""
+    if hosts.before is hosts.after:
+        return False
     before, after = (
-        each | {"/proc/cpuinfo": _CLOCK_SPEED.sub("", each.get("/proc/cpuinfo", ""))}
+        each | {CPUINFO: without_clock_speeds(each.get(CPUINFO, ""))}
         for each in (hosts.before, hosts.after)
     )
     return before != after
@@ -129,7 +137,7 @@ def likeness(snapshot: Snapshot) -> HostState:
     system, _, rest = snapshot.get("uname", "").partition("\n")
     host, _, rest = rest.partition("\n")
     shared["uname"] = f"{system}\n\n{rest}"
-    shared["/proc/cpuinfo"] = _CLOCK_SPEED.sub("", snapshot.get("/proc/cpuinfo", ""))
+    shared[CPUINFO] = without_clock_speeds(snapshot.get(CPUINFO, ""))
     if cmdline := snapshot.get("/proc/cmdline"):
         words = (word for word in cmdline.split() if not is_identity(word, host))
         shared["/proc/cmdline"] = " ".join(words)

@@ -19,6 +19,7 @@ FEWEST_SLICES = 8
 # Widths double from here, so that a wider slice is made of whole narrower ones.
 _FIRST_WIDTH_NS = 250_000_000
 _BLOCK_ROWS = 100_000
+_LEAST_TO_SUM = BUDGET // 8
 _MOST_THINNING = 24
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # In a sliced table, any other number is an amount.
@@ -53,9 +54,26 @@ class SlicedRows:
         self._parts: dict[str, list[pa.Table]] = defaultdict(list)
         self._settled: dict[str, int] = defaultdict(int)  # how many first parts need no merging
         self._limit = BUDGET
+        self._summed_cost = 0
 
     def add(self, tables: Mapping[str, pa.Table]) -> None:
         """The rows of some slices, and those slices."""
+        self._append(tables)
+        if self._cost() > self._limit:
+            self.fit()
+
+    def add_to_sums(self, tables: Mapping[str, pa.Table]) -> None:
+        """Rows of slices that may have some already."""
+        self._append(tables)
+        if self._cost() > self._summed_cost + max(self._summed_cost, _LEAST_TO_SUM):
+            self.fit_sums()
+
+    def fit_sums(self) -> None:
+        self._merge_all()
+        self.fit()
+        self._summed_cost = self._cost()
+
+    def _append(self, tables: Mapping[str, pa.Table]) -> None:
         if "slices" in tables:
             self._slices = pa.concat_tables([self._slices, tables["slices"]]).combine_chunks()
         for name, rows in tables.items():
@@ -63,8 +81,6 @@ class SlicedRows:
                 self._parts[name].append(self._thinned(rows) if name == "rpc_samples" else rows)
         while self._count("rpc_samples") > MOST_RPC_SAMPLES and self.thinning < _MOST_THINNING:
             self.match(self.width_ns, self.thinning + 1)
-        if self._cost() > self._limit:
-            self.fit()
 
     def fit(self) -> None:
         if self.width_ns:
@@ -89,8 +105,7 @@ class SlicedRows:
         slices, firsts = self._grid(self.width_ns)
         ends = np.append(firsts[1:], len(slices)) - 1
         ids = slices["slice"].to_numpy()
-        # A slice that never came still leaves a gap in the numbers.
-        numbers = np.append(0, np.cumsum(1 + (ids[firsts[1:]] > ids[ends[:-1]] + 1)))[: len(firsts)]
+        numbers = self.final_numbers(ids[firsts])
         merged = _with(slices.take(firsts), "end_ns", slices["end_ns"].to_numpy()[ends])
         tables = {"slices": [_with(merged, "slice", numbers)]}
         for name, parts in self._parts.items():
@@ -100,6 +115,16 @@ class SlicedRows:
                 order = [key for key in ("slice", "stack", "thread") if key in rows.column_names]
                 tables[name] = [rows.take(np.lexsort([rows[key] for key in reversed(order)]))]
         return tables
+
+    def final_numbers(self, own: _Integers) -> _Integers:
+        """Those that these slices have in `tables`."""
+        if not self.width_ns:
+            return own
+        slices, firsts = self._grid(self.width_ns)
+        ids = slices["slice"].to_numpy()
+        # A slice that never came still leaves a gap in the numbers.
+        numbers = np.append(0, np.cumsum(1 + (ids[firsts[1:]] > ids[firsts[1:] - 1] + 1)))
+        return np.asarray(numbers[np.searchsorted(ids[firsts], own, "right") - 1])
 
     def last_end_ns(self) -> int:
         return int(self._slices["end_ns"].to_numpy().max(initial=0))
@@ -113,7 +138,7 @@ class SlicedRows:
 
     def _widen(self) -> bool:
         """To the next width at which any slices merge, if enough remain."""
-        count = len(self._grid(self.width_ns)[1]) if self.width_ns else len(self._slices)
+        count = len(self._grid(self.width_ns)[1])
         width_ns = max(2 * self.width_ns, _FIRST_WIDTH_NS)
         while width_ns < 1 << 60 and (left := len(self._grid(width_ns)[1])) >= FEWEST_SLICES:
             if left < count:
@@ -125,6 +150,8 @@ class SlicedRows:
     def _grid(self, width_ns: int) -> tuple[pa.Table, _Integers]:
         """The collector's slices in order, and the position of the first in each merged one."""
         slices = self._slices.sort_by("slice")
+        if not width_ns:
+            return slices, np.arange(len(slices))
         ids, start, end = (slices[name].to_numpy() for name in ("slice", "start_ns", "end_ns"))
         edges = [0] if self._run_ns is None else [0, self._run_ns]
         # What a server did before or after the run must not pass for part of it.

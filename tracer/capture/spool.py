@@ -19,12 +19,15 @@ from kptiprof.tracer.capture.clocks import Alignment
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.scratch import abandoned_with_suffix, owner_mark
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Run, Scope
+from kptiprof.tracer.recording.nodes import MOST_WHOLE_NODES
+from kptiprof.tracer.recording.states import SharedStates
 from kptiprof.tracer.system.relay import OutputLog
 
 _PLAN = "plan.json"
 _SUFFIX = ".partial"
 # The controller's own capture, and those that came from other nodes.
 OWN, SENT = ".capture", ".nodes"
+_HOSTS = ".hosts"
 
 
 class SpooledCapture(msgspec.Struct):
@@ -94,6 +97,7 @@ class Spool:
         """Lets the run's finished slices be packed if it never ends."""
         # The workload is running. If there is no room, `add` will say so.
         with suppress(KptiprofError):
+            facts = self._without_many_hosts(len(self.runs), facts)
             self._write(f"{len(self.runs)}.json", [msgspec.json.encode(facts)])
 
     def add(self, raw: RawRun) -> None:
@@ -106,10 +110,18 @@ class Spool:
                 self._write(f"{index}{suffix}", pieces_of(file))
             with suppress(OSError):
                 file.close()
-        raw.facts.output_times = [(len(text), time_ns) for text, time_ns in pieces]
+        facts = self._without_many_hosts(index, raw.facts)
+        facts.output_times = [(len(text), time_ns) for text, time_ns in pieces]
         # Last, so that a run counts as finished only once all of it is there.
-        self._write(f"{index}.json", [msgspec.json.encode(raw.facts)])
+        self._write(f"{index}.json", [msgspec.json.encode(facts)])
         self.runs.append(raw.facts.run)
+
+    def _without_many_hosts(self, index: int, facts: SpooledRun) -> SpooledRun:
+        """A large cluster's get a line each in a file of their own, to be read one at a time."""
+        if len(facts.hosts) <= MOST_WHOLE_NODES:
+            return facts
+        self._write(f"{index}{_HOSTS}", (msgspec.json.encode(h) + b"\n" for h in facts.hosts[1:]))
+        return msgspec.structs.replace(facts, hosts=facts.hosts[:1])
 
     def _holds(self, file: IO[bytes], name: str) -> bool:
         try:
@@ -148,9 +160,13 @@ class Spool:
 
     def read_runs(self) -> Iterator[tuple[SpooledRun, bytes, Path]]:
         """Each run, its output, and a path that leads to its captures by OWN and SENT."""
-        index = 0
+        index, shared = 0, SharedStates()
         while (path := self.folder / f"{index}.json").exists():
             run = msgspec.json.decode(path.read_bytes(), type=SpooledRun)
+            if path.with_suffix(_HOSTS).exists():
+                with path.with_suffix(_HOSTS).open("rb") as lines:
+                    decode = msgspec.json.Decoder(HostSnapshots).decode
+                    run.hosts += (shared.of(decode(line)) for line in lines)
             output = path.with_suffix(".output").read_bytes() if run.output_times else b""
             yield run, output, path
             index += 1

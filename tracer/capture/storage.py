@@ -5,12 +5,14 @@ The file is a series of pieces, each led by its node and its length. It can be r
 
 import os
 import struct
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 _HEADER = struct.Struct("<II")
 _PIECE_BYTES = 1 << 16
+_LONGEST_LINE = 8 << 20
 _FULL_FRAME_BYTES = 1000  # FRAME_BYTES in the collector
 
 
@@ -38,21 +40,30 @@ class CaptureWriter:
 class CaptureReader:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        # By node: the size and the position of each piece, in turn.
+        self.places: dict[int, array[int]] = defaultdict(lambda: array("q"))
         position = 0
         while len(header := os.pread(file.fileno(), _HEADER.size, position)) == _HEADER.size:
             node, size = _HEADER.unpack(header)
-            self._pieces[node].append((min(size, 4 * _PIECE_BYTES), position + _HEADER.size))
+            self.places[node].extend((min(size, 4 * _PIECE_BYTES), position + _HEADER.size))
             position += _HEADER.size + size
 
     def pieces(self, node: int) -> Iterator[bytes]:
-        return (os.pread(self._file.fileno(), *piece) for piece in self._pieces[node])
+        return read_pieces(self._file, self.places[node])
 
-    def lines(self, node: int, longest: int = 8 << 20) -> Iterator[bytes]:
-        unfinished = b""
-        for piece in self.pieces(node):
-            *lines, unfinished = (unfinished + piece).split(b"\n")
-            unfinished = unfinished[:longest]
-            yield from lines
-        if unfinished:
-            yield unfinished
+    def lines(self, node: int, longest: int = _LONGEST_LINE) -> Iterator[bytes]:
+        return lines_of(self.pieces(node), longest)
+
+
+def read_pieces(file: IO[bytes], places: Sequence[int]) -> Iterator[bytes]:
+    return (os.pread(file.fileno(), *at) for at in zip(places[::2], places[1::2], strict=True))
+
+
+def lines_of(pieces: Iterable[bytes], longest: int = _LONGEST_LINE) -> Iterator[bytes]:
+    unfinished = b""
+    for piece in pieces:
+        *lines, unfinished = (unfinished + piece).split(b"\n")
+        unfinished = unfinished[:longest]
+        yield from lines
+    if unfinished:
+        yield unfinished

@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -11,10 +13,12 @@ from kptiprof.tracer.capture import stream
 from kptiprof.tracer.capture.clocks import Alignment
 from kptiprof.tracer.capture.coarsening import SlicedRows, coarsen_alike
 from kptiprof.tracer.capture.probe_rows import Cell, Frames, ProbeRows, Row
+from kptiprof.tracer.capture.sources import Source
 from kptiprof.tracer.capture.user_paths import application_path
 from kptiprof.tracer.capture.user_symbols import function_at
 from kptiprof.tracer.recording import gaps
 from kptiprof.tracer.recording.manifest import Calibration, Capture
+from kptiprof.tracer.recording.table_writer import TableWriter
 from kptiprof.tracer.recording.tables import CUT_FRAME, SCHEMAS
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
@@ -22,17 +26,36 @@ _LINES_PER_BATCH = 100_000
 _UNKNOWN_SYMBOL = ("[unknown]", "")
 
 
+class Reading(NamedTuple):
+    capture: Capture
+    sliced: SlicedRows
+    unsliced: dict[str, pa.Table]
+
+
+class _Waiting(NamedTuple):
+    """Its slices may yet be merged, to match those of another node."""
+
+    captures: list[Capture]
+    sliced: SlicedRows
+    unsliced: Callable[[], Mapping[str, pa.Table]]
+
+
 class TableBuilder:
     """Collects the rows of every run. Equal stacks share one id throughout a recording."""
 
     def __init__(self) -> None:
         self.rows: dict[str, list[Row]] = defaultdict(list)
-        self._parts: dict[str, list[pa.Table]] = defaultdict(list)
-        self._sliced: dict[int, list[tuple[Capture, SlicedRows]]] = defaultdict(list)  # by run
+        self._writer = TableWriter()
+        self._waiting: dict[int, list[_Waiting]] = defaultdict(list)  # by run
         self._stack_ids: dict[Frames, int] = {(): 0}
 
     def stack_id(self, frames: Frames) -> int:
         return self._stack_ids.setdefault(frames, len(self._stack_ids))
+
+    @property
+    def stacks(self) -> list[Frames]:
+        """By id."""
+        return list(self._stack_ids)
 
     def add_capture(
         self,
@@ -48,11 +71,48 @@ class TableBuilder:
         Unless this machine `has_programs` of that node, user frames name only their file.
         """
         clock = Alignment(clock) if isinstance(clock, int) else clock
+        return self._add(run, self._read(lines, run, clock, node, has_programs, run_ns))
+
+    def add_source(self, source: Source) -> Capture:
+        return self._add(source.run, self.read(source))
+
+    def read(self, source: Source) -> Reading:
+        """Adds nothing but its stacks."""
+        facts = source.run, source.clock, source.node, source.has_programs, source.run_ns
+        reading = self._read(source.lines(), *facts)
+        reading.capture.scope = source.scope
+        return reading
+
+    def add_rows(self, name: str, rows: pa.Table) -> None:
+        self._writer.add(name, rows)
+
+    def add_sliced(
+        self,
+        run: int,
+        captures: list[Capture],
+        sliced: SlicedRows,
+        unsliced: Callable[[], Mapping[str, pa.Table]],
+    ) -> None:
+        self._waiting[run].append(_Waiting(captures, sliced, unsliced))
+
+    def _add(self, run: int, reading: Reading) -> Capture:
+        self.add_sliced(run, [reading.capture], reading.sliced, lambda: reading.unsliced)
+        return reading.capture
+
+    def _read(
+        self,
+        lines: Iterable[bytes],
+        run: int,
+        clock: Alignment,
+        node: int,
+        has_programs: bool,
+        run_ns: int | None,
+    ) -> Reading:
         reader = _CaptureReader(self, clock, has_programs)
         capture = reader.capture
         capture.node, capture.clock_error_ns = node, clock.error_ns
-        peers = self._sliced[run]
-        sliced = SlicedRows(run_ns, max((each.width_ns for _, each in peers), default=0))
+        widths_ns = (each.sliced.width_ns for each in self._waiting[run])
+        sliced = SlicedRows(run_ns, max(widths_ns, default=0))
         unsound, due = 0, _LINES_PER_BATCH
 
         def as_tables(rows: dict[str, list[Row]]) -> dict[str, pa.Table]:
@@ -72,34 +132,44 @@ class TableBuilder:
                 due = count + _LINES_PER_BATCH
         sliced.add(as_tables(reader.complete_rows()))
         sliced.fit()
-        peers.append((capture, sliced))
-        for name, table in as_tables(reader.finish()).items():
-            self._parts[name].append(table)
+        unsliced = as_tables(reader.finish())
         capture.lost["lines"] += unsound
-        return capture
+        return Reading(capture, sliced, unsliced)
 
     def last_slice_end_ns(self, run: int) -> int:
-        return max((sliced.last_end_ns() for _, sliced in self._sliced[run]), default=0)
+        return max((each.sliced.last_end_ns() for each in self._waiting[run]), default=0)
 
-    def tables(self) -> dict[str, pa.Table]:
-        """This also tells each capture how coarse it has become."""
+    def end_run(self, run: int) -> None:
+        """Compresses its rows. This also tells each capture how coarse it has become."""
+        if waiting := self._waiting.pop(run, []):
+            coarsen_alike([each.sliced for each in waiting])
+        while waiting:
+            captures, sliced, unsliced = waiting.pop(0)
+            for capture in captures:
+                capture.merged_slice_ns = sliced.width_ns
+                capture.rpc_thinning = 1 << sliced.thinning
+            for name, rows in unsliced().items():
+                self.add_rows(name, rows)
+            for name, parts in sliced.tables().items():
+                for rows in parts:
+                    self.add_rows(name, rows)
+        self._writer.end_run()
+
+    def tables(self) -> MutableMapping[str, pa.Table]:
+        """Ends every run. Nothing can be added afterwards."""
+        return self._finished
+
+    @cached_property
+    def _finished(self) -> MutableMapping[str, pa.Table]:
+        for run in list(self._waiting):
+            self.end_run(run)
         self.rows["stacks"] = [
             (stack, [name for name, _ in frames], [module for _, module in frames])
             for frames, stack in self._stack_ids.items()
         ]
-        parts = {name: [*self._parts[name]] for name in SCHEMAS}
-        for captures in filter(None, self._sliced.values()):
-            coarsen_alike([sliced for _, sliced in captures])
-            for capture, sliced in captures:
-                capture.merged_slice_ns, capture.rpc_thinning = (
-                    sliced.width_ns,
-                    1 << sliced.thinning,
-                )
-                for name, own in sliced.tables().items():
-                    parts[name] += own
-        parts = {name: [*own, _table(name, self.rows[name])] for name, own in parts.items()}
-        tables = {name: pa.concat_tables(each).combine_chunks() for name, each in parts.items()}
-        return {name: table for name, table in tables.items() if len(table)}
+        for name, rows in self.rows.items():
+            self.add_rows(name, _table(name, rows))
+        return self._writer.finish()
 
 
 def _table(name: str, rows: list[Row]) -> pa.Table:
@@ -187,7 +257,7 @@ class _CaptureReader:
                 start_ns, end_ns = map(self._clock.since_start, (line.start_ns, line.end_ns))
                 self._sliced["slices"].append((line.slice, start_ns, end_ns))
             case stream.Window():
-                self.capture.light |= not line.is_whole
+                self.capture.light = True
                 self._counted_ns += line.open_ns
                 self._sliced["windows"].append((line.slice, line.open_ns))
             case stream.Complete():
@@ -210,13 +280,6 @@ class _CaptureReader:
                 self.capture.builds[stream.readable(line.module)] = line.id
             case stream.Lost():
                 self.capture.lost[line.kind] = line.count
-            case stream.Polled():
-                self.capture.polled = True
-            case stream.Budget():
-                self.capture.budget_pct = line.ppm / 1e4
-            case stream.Shed():
-                when_ns = line.monotonic_ns and self._clock.since_start(line.monotonic_ns)
-                self.capture.shed.setdefault(line.what, max(when_ns, 0))
             case stream.Fallback():
                 self.capture.fallbacks.append(line.feature)
             case stream.Collector():
@@ -296,8 +359,6 @@ class _CaptureReader:
         points = self.capture.points = self._probed.points
         if points and not any(point.mechanism for point in points):
             self.capture.fallbacks.append("function-probes")
-        for point in points if gaps.FUNCTIONS in self.capture.shed else ():
-            point.mechanism, point.refusal = "", point.refusal or "shed"
         if self.capture.light:
             uncounted = [] if self._counted_ns else [gaps.SYSCALLS, gaps.THREAD_SYSCALLS]
             self.capture.unmeasured = [gaps.SYSCALL_RESULTS, *uncounted]

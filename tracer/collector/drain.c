@@ -17,10 +17,9 @@ struct drain {
     char *keys, *values;
     entry_visitor *visit;
     void *context;
-    size_t count;
 };
 
-static bool drain_in_batches(struct drain *drain)
+static bool drain_in_batches(const struct drain *drain)
 {
     __u64 position;
     int error = 0;
@@ -32,7 +31,6 @@ static bool drain_in_batches(struct drain *drain)
                                                 drain->values, &count, NULL);
         if (error && error != -ENOENT)
             return false;
-        drain->count += count;
         for (__u32 i = 0; i < count; i++)
             drain->visit(drain->context, drain->keys + i * drain->key_size,
                          drain->values + i * drain->value_size);
@@ -40,7 +38,7 @@ static bool drain_in_batches(struct drain *drain)
     return true;
 }
 
-static void drain_one_by_one(struct drain *drain)
+static void drain_one_by_one(const struct drain *drain)
 {
     char *key = drain->keys, *next = drain->keys + drain->key_size;
     bool more = !bpf_map_get_next_key(drain->map, NULL, next);
@@ -51,12 +49,11 @@ static void drain_one_by_one(struct drain *drain)
         if (!bpf_map_lookup_elem(drain->map, key, drain->values))
             drain->visit(drain->context, key, drain->values);
         bpf_map_delete_elem(drain->map, key);
-        drain->count++;
     }
 }
 
-double drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
-                 void *context)
+void drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
+               void *context)
 {
     struct bpf_map *map = probes_map_of_pair(probes, pair, generation);
     struct drain drain = {
@@ -77,5 +74,4 @@ double drain_map(struct probes *probes, const char *pair, unsigned generation, e
         drain_one_by_one(&drain);
     free(drain.keys);
     free(drain.values);
-    return (double)drain.count / bpf_map__max_entries(map);
 }

@@ -71,6 +71,11 @@ class Merger:
         nodes = sorted(traced | {absence.node for run in theirs.runs for absence in run.absent})
         if not traced or not set(nodes) <= set(range(len(theirs.nodes))):
             raise KptiprofError(f"{source.path} holds no trace.", "Leave it out.")
+        if any(each.summed_into is not None for run in theirs.runs for each in run.captures):
+            raise KptiprofError(
+                f"The nodes of {source.path} were summed, so they cannot be joined one by one.",
+                "Record them with --raw, and pack that with `kptiprof import --every-node`.",
+            )
         ours.packs = list(dict.fromkeys(ours.packs + theirs.packs))
         ours.own_packs = list(dict.fromkeys(ours.own_packs + theirs.own_packs))
         ids = self._stacks.add(source)

@@ -15,18 +15,27 @@ import pyarrow.parquet as pq
 
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.files.output import whole_file
-from kptiprof.tracer.recording.limits import OverLimit, check_archive, check_nodes, read_member
+from kptiprof.tracer.recording.limits import (
+    OverLimit,
+    check_archive,
+    check_nodes,
+    check_states,
+    read_member,
+)
 from kptiprof.tracer.recording.manifest import (
     FORMAT_NAME,
     FORMAT_VERSION,
     HostSnapshots,
     Manifest,
 )
+from kptiprof.tracer.recording.nodes import MOST_WHOLE_NODES
 from kptiprof.tracer.recording.packed import PackedTables, of_run
-from kptiprof.tracer.recording.tables import SCHEMAS
+from kptiprof.tracer.recording.states import States, as_changes, spelled_out
+from kptiprof.tracer.recording.tables import CROWD_TABLES, SCHEMAS
 
 SUFFIX = ".kprof"
 _MANIFEST = "manifest.json"
+_STATES = "states.json"
 _MOST_INDENTED_BYTES = 1 << 20  # indenting doubles a large cluster's
 # Any other table may be absent, and then reads as empty.
 _REQUIRED_TABLES = ("slices", "threads", "thread_time", "syscalls", "samples", "waits", "stacks")
@@ -93,13 +102,25 @@ def _write_members(recording: Recording, archive: zipfile.ZipFile) -> None:
     manifest = msgspec.json.encode(recording.manifest)
     is_small = len(manifest) < _MOST_INDENTED_BYTES
     archive.writestr(_MANIFEST, msgspec.json.format(manifest) if is_small else manifest)
+    listed = 1 if len(recording.manifest.nodes) > MOST_WHOLE_NODES else None
     for run, (output, hosts) in enumerate(zip(recording.outputs, recording.hosts, strict=True)):
         archive.writestr(f"runs/{run}/output.txt", output)
-        archive.writestr(f"runs/{run}/hosts.json", msgspec.json.encode(hosts))
+        archive.writestr(f"runs/{run}/hosts.json", msgspec.json.encode(hosts[:listed]))
+    if listed:
+        others = as_changes(hosts[listed:] for hosts in recording.hosts)
+        archive.writestr(_STATES, msgspec.json.encode(others))
     for name in SCHEMAS:
-        packed = io.BytesIO()
-        pq.write_table(recording.table(name), packed, compression="zstd")
-        archive.writestr(f"tables/{name}.parquet", packed.getvalue(), zipfile.ZIP_STORED)
+        if name not in CROWD_TABLES or name in recording.tables:
+            packed = _parquet(recording, name)
+            archive.writestr(f"tables/{name}.parquet", packed, zipfile.ZIP_STORED)
+
+
+def _parquet(recording: Recording, name: str) -> bytes:
+    if isinstance(recording.tables, PackedTables) and (packed := recording.tables.packed(name)):
+        return packed
+    file = io.BytesIO()
+    pq.write_table(recording.table(name), file, compression="zstd")
+    return file.getvalue()
 
 
 def read_recording(path: Path) -> Recording:
@@ -166,6 +187,11 @@ def _unpack(archive: zipfile.ZipFile, path: Path) -> Recording:
         tables=tables,
         path=path,
     )
+    if _STATES in archive.namelist():
+        states = msgspec.json.decode(read_member(archive, _STATES), type=States)
+        check_states(states)
+        others = spelled_out(states)
+        recording.hosts = [own + more for own, more in zip(recording.hosts, others, strict=True)]
     check_nodes(manifest, recording.hosts)
     return recording
 

@@ -7,11 +7,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest
+from kptiprof.tracer.recording.states import States
 from kptiprof.tracer.recording.tables import SCHEMAS
 
 MIB = 1 << 20
 _MOST_UNPACKED = 4096 * MIB
 _MOST_TEXT_MEMBER = 256 * MIB
+_MOST_STATES = 2048 * MIB
+_HOST_FILE_BYTES = 256  # what one costs to hold and to look at, however short its text
 # Anything may grow to this size. Beyond it, only in proportion to its packed size.
 _ALWAYS_ALLOWED = 512 * MIB
 _ZIP_RATIO, _TABLE_RATIO = 100, 1000
@@ -87,9 +90,27 @@ def _check_size(name: str, size: int, packed_bytes: int) -> None:
         raise OverLimit(f"the table {name} unpacks to more than {allowed // MIB:,} MiB")
 
 
+def check_states(states: States) -> None:
+    """A short change repeats all of the state before it."""
+    sizes: dict[str, int] = {}
+    own = total = 0
+    for change in states.changes:
+        for name, text in change.texts.items():
+            size = _HOST_FILE_BYTES + len(name) + len(text)
+            own, sizes[name] = own + size - sizes.get(name, 0), size
+        own -= sum(sizes.pop(name, 0) for name in change.gone)
+        total += own + _HOST_FILE_BYTES
+        if total > _MOST_STATES:
+            raise OverLimit(f"its hosts' states unpack to more than {_MOST_STATES // MIB:,} MiB")
+
+
 def check_nodes(manifest: Manifest, hosts: list[list[HostSnapshots]]) -> None:
     numbers = {each.node for run in manifest.runs for each in run.captures}
     numbers |= {each.node for run in manifest.runs for each in run.absent}
     numbers |= {each.node for run in hosts for each in run}
     if numbers - set(range(max(len(manifest.nodes), 1))):
         raise ValueError("it refers to a node that it does not list")
+    for run in manifest.runs:
+        firsts = {each.node for each in run.captures if each.summed_into == each.node}
+        if {each.summed_into for each in run.captures} - firsts - {None}:
+            raise ValueError("it sums a node into one that holds no sums")

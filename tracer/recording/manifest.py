@@ -56,10 +56,6 @@ class Capture(Struct, kw_only=True):
     event: str
     frequency_hz: int
     light: bool = False  # syscalls were counted only for the time in the table `windows`
-    polled: bool = False  # its threads' times are the kernel's totals, and its waits are sampled
-    budget_pct: float | None = None
-    # What was given up to keep to the budget, and how many nanoseconds into the run.
-    shed: dict[str, int] = {}
     lost: dict[str, int] = {}
     fallbacks: list[str] = []
     calibration: Calibration | None = None
@@ -70,6 +66,13 @@ class Capture(Struct, kw_only=True):
     unmeasured: list[str] = []  # the tables hold no true figure for these; see gaps.py
     merged_slice_ns: int = 0  # the length to which its slices were merged, to keep it small
     rpc_thinning: int = 1  # of the RPCs that the collector sampled, one in so many was kept
+    # In a large cluster: the first of the like nodes whose rows were summed, which may be this one.
+    # That one's capture has the rows, the `points`, the `builds` and the median `calibration`.
+    summed_into: int | None = None
+
+    @property
+    def has_rows(self) -> bool:
+        return self.summed_into is None or self.summed_into == self.node
 
 
 class Absence(Struct):

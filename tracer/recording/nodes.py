@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 CLIENT, ROUTER = "client", "lnet"
+# With more nodes than this, a recording sums those that are alike.
+MOST_WHOLE_NODES = 32
 # ClusterShell would read any other name as a pattern, or as a group to look up. ssh would take a
 # leading dash for an option, and a ProxyCommand puts the name in a shell.
 PLAIN_NAME = re.compile(r"\w[\w.:@-]{0,252}", re.ASCII)

@@ -28,6 +28,15 @@ class PackedTables(MutableMapping[str, pa.Table]):
         small = file.metadata.num_rows <= most
         self._tables[name] = _decode(name, packed) if small else packed
 
+    def keep_packed(self, name: str, packed: bytes) -> None:
+        """One that we wrote ourselves."""
+        self._tables[name] = packed
+
+    def packed(self, name: str) -> bytes | None:
+        """Its Parquet file, unless it has been decoded."""
+        held = self._tables.get(name)
+        return held if isinstance(held, bytes) else None
+
     def __getitem__(self, name: str) -> pa.Table:
         held = self._tables[name]
         if isinstance(held, bytes):

@@ -8,6 +8,15 @@ FRAME_SEPARATOR = ";"
 CUT_FRAME = "[...]"  # starts a user stack whose outer frames could not be found
 LOADER_FRAME = "[dynamic loader]"
 
+# The sources in `counters` that are lists of counts.
+STATISTICS = r"(stats|/rpc/nfsd?)$"
+# Only a recording whose nodes were summed has these.
+CROWD_TABLES = ("crowd_threads", "crowd_slices", "node_time", "node_rpcs", "node_syscalls")
+NODE_TIMES = (
+    *("cpu_ns", "runnable_ns", "blocked_ns", "io_calls"),
+    *("samples", "spinning", "waited_ns", "idle_ns"),
+)
+
 _INT = pa.int64()
 _TEXT = pa.string()
 _NAMES = pa.list_(_TEXT)
@@ -130,5 +139,18 @@ SCHEMAS: dict[str, pa.Schema] = {
             **_integers("count", "enabled_ns", "running_ns"),
         },
         "counters": {**_CAPTURE, **_texts("when", "source", "text")},
+        "crowd_threads": {**_CAPTURE, **_integers("thread", "threads")},
+        "crowd_slices": {**_SLICE, **_integers("start_ns", "end_ns")},
+        "node_time": {
+            **_CAPTURE,
+            **_integers("start_ns", "end_ns", "thread", "threads", *NODE_TIMES),
+        },
+        "node_rpcs": {
+            **_CAPTURE,
+            **_integers("start_ns", "end_ns"),
+            **_texts("thread_class", "protocol"),
+            **_integers("opcode", "service", "count", "total_ns", "queued", "queue_ns"),
+        },
+        "node_syscalls": {**_CAPTURE, "name": _TEXT, "count": _INT},
     }.items()
 }

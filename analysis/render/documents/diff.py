@@ -22,7 +22,6 @@ from kptiprof.analysis.render.documents.parts import (
     SideDoc,
     StateChangeDoc,
     ThroughputDoc,
-    TracingCostDoc,
     VerdictDoc,
     side_fields,
     verdict_doc,
@@ -161,7 +160,6 @@ class DiffDocument(ComparisonDoc, Document):
     functions: list[FunctionChangeDoc]
     call_sites: list[CallSiteChangeDoc] | None
     indirect_calls: list[IndirectChangeDoc]
-    tracing_costs: list[TracingCostDoc]
     application: list[CostDoc]
     gate: GateDoc | None
 

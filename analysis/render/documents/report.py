@@ -11,7 +11,6 @@ from kptiprof.analysis.render.documents.parts import (
     NamedDoc,
     RecordedDoc,
     SpreadDoc,
-    TracingCostDoc,
     side_fields,
 )
 from kptiprof.analysis.render.documents.sites import (
@@ -227,7 +226,6 @@ class ReportDocument(RecordedDoc, Document):
     sites_phase: str
     call_sites: list[CallSiteDoc] | None
     indirect_calls: list[IndirectTimeDoc]
-    tracing_costs: list[TracingCostDoc]
     fallbacks: list[str]
     notes: list[str]
 

@@ -51,9 +51,6 @@ FALLBACKS = {
     "event-counts": "some events could not be counted, for lack of a counter or of privilege",
     "task-btf": "task fields are read through a helper call, which costs a little more per syscall",
     "unwinder": "a program's unwinding tables could not be read in time, so user stacks are cut",
-    "task-iterator": "this kernel cannot poll its threads, so the scheduler probes stayed attached",
-    "budget": "the probes' cost could not be calibrated in advance, so the budget covered only "
-    "the collector's own time",
     "mmap": "thread slots are read one at a time",
     "batch": "maps are drained one entry at a time",
     "function-probes": "no function probe could attach; `kptiprof probes` says why",
@@ -97,6 +94,11 @@ def describe_losses(runs: Iterable[Run]) -> list[str]:
 def _coarsening(runs: list[Run]) -> list[str]:
     captures = [capture for run in runs for capture in run.captures]
     notes = []
+    if summed := max((_summed_nodes(run) for run in runs), default=0):
+        notes.append(
+            f"Like threads were summed over {summed:,} nodes, by role, to keep the recording "
+            "small. Sums are exact and each node keeps its pace, but single ranks are not kept."
+        )
     if width_ns := max((each.merged_slice_ns for each in captures), default=0):
         notes.append(
             f"Time slices were merged to {width_ns / 1e9:g} s to keep the recording small. Sums "
@@ -105,6 +107,10 @@ def _coarsening(runs: list[Run]) -> list[str]:
     if (thinning := max((each.rpc_thinning for each in captures), default=1)) > 1:
         notes.append(f"One in {thinning:,} of the sampled RPCs was kept. RPC counts are exact.")
     return notes
+
+
+def _summed_nodes(run: Run) -> int:
+    return sum(each.summed_into is not None for each in run.captures)
 
 
 def _counted(count: int, text: str) -> str:

@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from kptiprof.analysis.runs.crowds import Integers
 from kptiprof.analysis.runs.phases.runs import RunPhase
 from kptiprof.analysis.runs.phases.timeline import Timeline
+from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.spans import Span, Stretch, ratio, sum_by
+from kptiprof.analysis.stats.welch import Floats
 
 # Below this, operations crowd into the first slice, as when writes to a cache precede a long sync.
 _STEADY = 0.85
@@ -31,6 +34,7 @@ class PhaseSpan(Span):
         waiter, timed = threads[: len(waits)], threads[len(waits) :]
         inside = np.flatnonzero(self.per_row(waits, slices["share"]) > 0)
         parts = [(inside, slice_[inside], count[inside], blocked[inside])]
+        is_sum = np.isin(known, _sums_of_threads(self.record))[waiter]
         starts, ends = slices["start_ns"].to_numpy(), slices["end_ns"].to_numpy()
         for start_ns, end_ns in self.intervals:
             own = slices.index.to_numpy()[(starts >= start_ns) & (ends <= end_ns)]
@@ -43,14 +47,40 @@ class PhaseSpan(Span):
             next_slice = np.full(len(known), slice_.max(initial=0))
             np.minimum.at(next_slice, waiter[later], slice_[later])
             fits = (slice_ == next_slice[waiter]) & (unfiled > 0) & (blocked >= unfiled)
-            fitting = later[fits[later]]
+            fitting = later[(fits & ~is_sum)[later]]
             fitting = fitting[np.argsort(ratio(blocked[fitting], count[fitting]))[::-1]]
             longest = fitting[np.unique(waiter[fitting], return_index=True)[1]]
             ones = np.ones(len(longest), np.int64)
             parts.append((longest, ones * own.max(), ones, unfiled[longest]))
+            if len(shared := later[is_sum[later]]):
+                gap_ns = self.per_row(waits, starts)[shared] - end_ns
+                rows, ns = _open_in_sums(
+                    waiter[shared], count[shared], blocked[shared], gap_ns, unfiled[shared]
+                )
+                parts.append((shared[rows], np.full(len(rows), own.max()), count[shared[rows]], ns))
         rows, slice_, count, blocked = map(np.concatenate, zip(*parts, strict=True))
         moved = waits.take(rows).reset_index(drop=True)
         return moved.assign(slice=slice_, count=count, blocked_ns=blocked)
+
+
+def _sums_of_threads(record: RunRecord) -> Integers:
+    threads = record.table("threads")
+    return np.asarray(threads["thread"].to_numpy()[threads["threads"].to_numpy() > 1])
+
+
+def _open_in_sums(
+    waiter: Integers, count: Integers, blocked_ns: Integers, gap_ns: Floats, unfiled_ns: Integers
+) -> tuple[Integers, Integers]:
+    """Which of these later waits were open, and for how long, where many threads were summed.
+
+    The longest come first, each with as much as reaches back over its gap, until none is unfiled.
+    """
+    reach_ns = (blocked_ns - count * gap_ns.clip(0)).clip(0)
+    order = np.lexsort([-reach_ns / count.clip(1), waiter])
+    before_ns = np.cumsum(reach_ns[order]) - reach_ns[order]
+    before_ns -= before_ns[np.searchsorted(waiter[order], waiter[order])]
+    taken_ns = np.minimum(reach_ns[order], unfiled_ns[order] - before_ns).astype(np.int64)
+    return order[taken_ns > 0], taken_ns[taken_ns > 0]
 
 
 def timed_span(phase: RunPhase, work: float) -> Span:

@@ -1,0 +1,1 @@
+"""Sums the nodes of a large cluster that have the same roles, as they are packed."""
