@@ -1,8 +1,11 @@
-"""The size of an hour's recording: python -m benchmarks.long_run [FILE] [--ranks 32 256]
+"""What packing costs: python -m benchmarks.long_run [FILE] [--ranks 32 256] [--clients 100 1000]
 
 No hour was recorded. A real capture of IOR is stretched to one: each second, each rank draws 997
 samples and its share of waits from those of the real ranks, and its counters are theirs with
 noise. The rows go to the packer as tables, so the time to parse the collector's lines is left out.
+
+No large cluster was recorded either. One traced run of benchmarks/synthetic is written as its
+collectors' lines, and packed by `import`. Its peer is `import --every-node`, up to 300 clients.
 """
 
 import argparse
@@ -17,6 +20,9 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import replace
 
+from benchmarks.analysis_speed import KPTIPROF, PAIRS, compile_sources, measure
+from benchmarks.synthetic.cluster import Cluster
+from benchmarks.synthetic.spooled import write_spool
 from kptiprof.tracer.capture.coarsening import SlicedRows, amounts_of
 from kptiprof.tracer.recording.archive import Recording, read_recording, write_recording
 from kptiprof.tracer.recording.tables import SCHEMAS
@@ -26,6 +32,7 @@ FREQUENCY = 997
 SECOND_NS = 10**9
 # Distinct seconds, from which the hour is drawn; making each anew would take longer than packing.
 POOL = 97
+MOST_UNSUMMED = 300
 SLICED = ("thread_time", "samples", "waits", "syscalls", "syscall_latency")
 
 
@@ -93,17 +100,46 @@ def pack_an_hour(source: Path, ranks: int) -> str:
     )
 
 
+def spool_a_run(clients: int, folder: Path) -> float:
+    """Returns its MB."""
+    real = read_recording(PAIRS["examples/lustre, servers"][1])
+    traced = next(at for at, run in enumerate(real.manifest.runs) if run.traced)
+    write_spool(Cluster(real, clients), folder, runs=traced + 1)
+    return sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+
+
+def pack_a_cluster(clients: int) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        spool, output = Path(scratch, "spool"), Path(scratch, "cluster.kprof")
+        # In another process, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            megabytes = pool.submit(spool_a_run, clients, spool).result()
+        command = [*KPTIPROF, "import", spool, "--force", "-o", output]
+        summed = measure(*command)
+        row = f"| {clients:,} | {megabytes:,.0f} | {output.stat().st_size / 1e6:.1f} | {summed} |"
+        if clients > MOST_UNSUMMED:
+            return f"{row} | |"
+        whole = measure(*command, "--every-node")
+        return f"{row} {whole} | {summed.mib / whole.mib:.2f}x |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     default = Path(__file__).parent.parent / "tests/data/ior-4k.kprof"
     parser.add_argument("file", type=Path, nargs="?", default=default)
-    parser.add_argument("--ranks", type=int, nargs="+", default=[32, 256])
+    parser.add_argument("--ranks", type=int, nargs="*", default=[32, 256])
+    parser.add_argument("--clients", type=int, nargs="*", default=[100, 300, 1000])
     options = parser.parse_args()
     print("| Ranks | Rows streamed | Rows kept | Slices | MB | CPU seconds | Peak MiB |")
     print("| --- " * 7 + "|")
     for ranks in options.ranks:
         with ProcessPoolExecutor(1) as pool:
             print(pool.submit(pack_an_hour, options.file, ranks).result(), flush=True)
+    compile_sources()
+    print("\n| Clients | MB sent | MB kept | Packing | With --every-node | Ratio of memory |")
+    print("| --- " * 6 + "|")
+    for clients in options.clients:
+        print(pack_a_cluster(clients), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""What tracing costs Lustre, on the instruction clock."""

@@ -1,0 +1,1 @@
+"""Large clusters that were never recorded, made by varying a real Lustre recording."""
