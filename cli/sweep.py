@@ -379,6 +379,7 @@ def _settings(
         "--backend": trace.backend,
         "--light": trace.light,
         **({"--user-stacks": True} if trace.user_stacks else {}),
+        **({"--budget": trace.budget_pct} if trace.budget_pct else {}),
         "--frequency": trace.frequency_hz,
         "--slice-ms": trace.slice_ms,
         "--map-entries": trace.map_entries,

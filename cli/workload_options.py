@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kptiprof.cli.numbers import number_that
 from kptiprof.tracer.backends.choice import BACKENDS, LIBBPF
 from kptiprof.tracer.backends.collector import (
     DEFAULT_FREQUENCY_HZ,
@@ -34,6 +35,7 @@ class WorkloadOptions:
     user: str | None
     quiet: bool
     light: bool
+    budget: float | None
     user_stacks: bool
     frequency: int
     slice_ms: int
@@ -53,12 +55,16 @@ class WorkloadOptions:
     def plan_with_any_target(
         self, repeat: int | None, mitigate: tuple[str, ...], label: str
     ) -> Plan:
-        if self.light and self.backend not in (None, LIBBPF):
-            raise click.UsageError("--light needs kptiprof's own collector: leave out --backend.")
-        if self.user_stacks and (self.light or self.backend not in (None, LIBBPF)):
+        cheaper = "--light" if self.light else "--budget" if self.budget else None
+        is_other_backend = self.backend not in (None, LIBBPF)
+        if cheaper and is_other_backend:
+            raise click.UsageError(
+                f"{cheaper} needs kptiprof's own collector: leave out --backend."
+            )
+        if self.user_stacks and (cheaper or is_other_backend):
             raise click.UsageError(
                 "--user-stacks needs kptiprof's own collector on every syscall: leave out "
-                f"{'--light' if self.light else '--backend'}."
+                f"{cheaper or '--backend'}."
             )
         if self.metric:
             from kptiprof.analysis.benchmarks.patterns import parse_patterns
@@ -82,9 +88,10 @@ class WorkloadOptions:
                 choose_probes(self.probes, self.probe, self.kernel_threads),
                 events=choose_events(self.count),
                 backend=self.backend or LIBBPF,
-                may_fall_back=self.backend is None and not (self.light or self.user_stacks),
+                may_fall_back=self.backend is None and not (cheaper or self.user_stacks),
                 light=self.light,
                 user_stacks=self.user_stacks,
+                budget_pct=self.budget,
             ),
         )
 
@@ -121,6 +128,12 @@ _OPTIONS = (
         is_flag=True,
         is_eager=True,
         help="Sample less, probe no function, and count syscalls only 0.5% of the time.",
+    ),
+    click.option(
+        "--budget",
+        callback=number_that(lambda pct: 0.1 <= pct <= 100, "a percentage from 0.1 to 100", "%"),
+        metavar="PCT",
+        help="Let tracing take at most this much of each node's CPU time, by shedding probes.",
     ),
     click.option(
         "--user-stacks",

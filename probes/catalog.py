@@ -13,7 +13,7 @@ KERNEL = "vmlinux"
 FORMAT_CURE = f"Correct the pack; those in {BUILT_IN} show the format."
 
 # Each set includes those before it.
-ProbeSet = Literal["default", "full", "per-page"]
+ProbeSet = Literal["default", "calls", "full", "per-page"]
 SETS: tuple[ProbeSet, ...] = get_args(ProbeSet)
 Tier = Literal["client", "network", "mds", "oss", "server", "backing-store"]
 TIERS: tuple[Tier, ...] = get_args(Tier)

@@ -15,7 +15,6 @@ struct frame {
 
 struct chain {
     struct function_key key; /* kept current, so that it need not be built for each hit */
-    __u32 tid;
     __u32 depth;
     __u32 overflow; /* fentry calls past MAX_DEPTH */
     __u64 syscalls;
@@ -39,7 +38,8 @@ struct hit {
     bool joins_stacks;
 };
 
-MAP(chains, LRU_HASH, __u64, struct chain, 1);
+/* Not an LRU map, which would set 128 entries aside for each CPU. */
+MAP(chains, HASH, __u64, struct chain, 1);
 MAP(blank, ARRAY, __u32, struct chain, 1);
 
 static __always_inline __u64 zero_digits(__u64 text)
@@ -58,7 +58,7 @@ static __always_inline void describe_thread(struct origin *origin, struct thread
     origin->kind = thread ? thread->kind : THREAD_OTHER;
     origin->call = thread ? entering_call(thread) : NO_CALL;
     if (thread)
-        bpf_get_current_comm(name, sizeof(name));
+        __builtin_memcpy(name, __builtin_assume_aligned(thread->name, 8), sizeof(name));
     if (origin->kind == THREAD_KERNEL) {
         name[0] = zero_digits(name[0]);
         name[1] = zero_digits(name[1]);
@@ -87,7 +87,6 @@ static __always_inline __u64 blocked_so_far(const struct hit *hit)
 static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
 {
     struct control *state = element(&control, 0);
-    __u32 tid = bpf_get_current_pid_tgid();
     __u64 task = current_task();
 
     if (!state)
@@ -105,15 +104,19 @@ static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
         count_loss(LOSS_FUNCTION_CALLS);
         return false;
     }
-    /* The address of a dead task is used again. */
-    if (hit->chain->tid != tid) {
-        bpf_probe_read_kernel(hit->chain, offsetof(struct chain, frames), hit->zeros);
-        hit->chain->tid = tid;
-    }
     hit->thread = running_thread(element(&cpus, 0));
     if (hit->thread)
         hit->thread->counters[kind < HIT_FENTRY ? KPROBE_HITS : FENTRY_HITS] += 1;
     return true;
+}
+
+SEC("raw_tp/sched_process_free")
+int on_task_freed(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 task = context->args[0];
+
+    bpf_map_delete_elem(&chains, &task);
+    return 0;
 }
 
 static __always_inline void add_to_histogram(__u32 latency[LATENCY_BINS], __u64 ns)

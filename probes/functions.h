@@ -74,7 +74,7 @@ struct origin {
     __u16 call;
     __u8 kind;
     __u8 protocol; /* PROTOCOL_NONE: no RPC, so no opcode or job */
-};
+} __attribute__((aligned(8)));
 
 enum protocol {
     PROTOCOL_NONE,

@@ -35,13 +35,13 @@ MAP(losses, PERCPU_ARRAY, __u32, __u64, LOSS_KINDS);
 MAP(sampler_totals, PERCPU_ARRAY, __u32, struct sampler_totals, 1);
 MAP(generation, ARRAY, __u32, __u32, 1);
 MAP(control, ARRAY, __u32, struct control, 1);
-MAP(window, ARRAY, __u32, struct window, 1);
+MAP(lightness, ARRAY, __u32, struct lightness, 1);
 MAP(roots, HASH, __u32, __u32, 4096); /* the user that each must belong to, or 0 for any */
 /* Keyed by task address, which unlike a tid survives an exec from a second thread. */
 MAP(slots, HASH, __u64, __u32, MAX_THREADS);
 MAP(threads, ARRAY, __u32, struct thread, MAX_THREADS);
 MAP(calls, PERCPU_ARRAY, __u32, struct call_totals, MAX_CALLS);
-MAP(seen_calls, ARRAY, __u32, struct seen_calls, 1);
+MAP(call_rows, ARRAY, __u32, struct call_rows, 1);
 MAP(scratch_stacks, PERCPU_ARRAY, __u32, struct stack, STACK_USES);
 /* A sample can be an NMI. Before Linux 5.11 it would spin for ever on a hash map's lock, were that
  * held by the probe that it interrupted, so it updates no map that another probe does. */
@@ -50,11 +50,15 @@ MAP_PAIR(waiting_stacks, __u64, struct stack);
 MAP_PAIR(samples, struct sample_key, __u64);
 MAP_PAIR(waits, struct wait_key, struct wait_totals);
 
-struct {
-    __uint(type, BPF_MAP_TYPE_QUEUE);
-    __uint(value_size, sizeof(__u32));
-    __uint(max_entries, MAX_THREADS);
-} free_slots SEC(".maps");
+#define QUEUE(name, entries)                                                                       \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_QUEUE);                                                          \
+        __uint(value_size, sizeof(__u32));                                                         \
+        __uint(max_entries, entries);                                                              \
+    } name SEC(".maps")
+
+QUEUE(free_slots, MAX_THREADS);
+QUEUE(free_call_rows, MAX_CALLS);
 
 /* Reads a field of the running task, without a helper call where the kernel allows that. */
 #define CURRENT(field)                                                                             \
@@ -68,13 +72,20 @@ static __always_inline __u64 current_task(void)
     return settings.has_task_btf ? (__u64)bpf_get_current_task_btf() : bpf_get_current_task();
 }
 
+static __always_inline __u32 state_of(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->__state))
+        return BPF_CORE_READ(task, __state);
+    return BPF_CORE_READ((struct task_struct___old *)task, state);
+}
+
 static __always_inline __u32 current_state(void)
 {
     struct task_struct *task = (void *)0;
 
     if (bpf_core_field_exists(task->__state))
         return CURRENT(__state);
-    return BPF_CORE_READ((struct task_struct___old *)bpf_get_current_task(), state);
+    return state_of((void *)bpf_get_current_task());
 }
 
 static __always_inline void *element(void *array, __u32 index)
@@ -97,6 +108,13 @@ static __always_inline __u32 current_generation(void)
     return value ? *value : 0;
 }
 
+#define LIGHTNESS(field)                                                                           \
+    (settings.may_lighten ? ({                                                                     \
+        struct lightness *now = element(&lightness, 0);                                            \
+        now ? now->field : 0;                                                                      \
+    })                                                                                             \
+                          : 0)
+
 static __always_inline struct thread *thread_in(__u32 slot)
 {
     return slot ? element(&threads, slot) : NULL;
@@ -118,22 +136,24 @@ static __always_inline __u16 call_index(__u64 number, bool compat)
     return (number < CALLS_PER_ABI ? number : CALLS_PER_ABI - 1) + (compat ? CALLS_PER_ABI : 0);
 }
 
+static __always_inline __u16 saved_call(struct thread *thread, bool compat)
+{
+    struct pt_regs *regs = (void *)thread->user_regs;
+    int number = regs ? BPF_CORE_READ(regs, SAVED_SYSCALL_NUMBER) : -1;
+
+    return number < 0 ? NO_CALL : call_index(number, compat);
+}
+
 /* The syscall that brought the running thread into the kernel. Unlike `in_call` this covers the
  * entry code, and work done on the way out, such as the last close of a file. */
 static __always_inline __u16 entering_call(struct thread *thread)
 {
-    struct pt_regs *regs = (void *)thread->user_regs;
-    int number;
+    bool has_windows = LIGHTNESS(has_windows);
 
-    if (thread->in_call)
+    if (thread->in_call && !has_windows)
         return thread->call;
-    if (!regs)
-        return NO_CALL;
-    number = BPF_CORE_READ(regs, SAVED_SYSCALL_NUMBER);
-    if (number < 0)
-        return NO_CALL;
-    return call_index(number, settings.is_light ? CURRENT(COMPAT_FIELD) & COMPAT_BIT
-                                                : thread->call >= CALLS_PER_ABI);
+    return saved_call(thread, has_windows ? CURRENT(COMPAT_FIELD) & COMPAT_BIT
+                                          : thread->call >= CALLS_PER_ABI);
 }
 
 static __always_inline __u16 call_or_rpc(struct thread *thread)

@@ -33,7 +33,8 @@ struct rpc_in_flight {
     __u64 earlier_blocked_ns;
 };
 
-/* By the request's address. One that gets no reply ages out. */
+/* By the request's address. Addresses recur, so an entry is marked as unused by a time of 0, which
+ * is cheaper than deleting it. */
 MAP(in_flight, LRU_HASH, __u64, struct rpc_in_flight, 1);
 MAP(arrivals, LRU_HASH, __u64, __u64, 1);
 MAP_PAIR(rpcs, struct rpc_key, struct rpc_totals);
@@ -46,25 +47,25 @@ MAP_PAIR(rpc_samples, struct rpc_sample, __u8);
         value;                                                                                     \
     })
 
-static __always_inline void read_usage(const struct thread *running, struct usage *usage)
+static __always_inline void read_usage(const struct thread *running, __u64 now, struct usage *usage)
 {
     const __u64 *counters = running->counters;
 
-    usage->cpu_ns = counters[CPU_NS] + bpf_ktime_get_ns() - running->since_ns;
+    usage->cpu_ns = counters[CPU_NS] + now - running->since_ns;
     usage->runnable_ns = counters[RUNNABLE_NS];
     usage->switches = counters[VOLUNTARY_SWITCHES] + counters[INVOLUNTARY_SWITCHES];
     usage->kprobe_hits = counters[KPROBE_HITS];
     usage->fentry_hits = counters[FENTRY_HITS];
 }
 
-static __always_inline void add_handling(const struct hit *hit, struct usage *total)
+static __always_inline void add_handling(const struct hit *hit, __u64 handled_ns, struct usage *total)
 {
     const __u64 *before = (__u64 *)&hit->chain->serving.earlier;
     struct usage now;
 
     if (!hit->thread)
         return;
-    read_usage(hit->thread, &now);
+    read_usage(hit->thread, hit->chain->serving.start_ns + handled_ns, &now);
 #pragma unroll
     for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++)
         __sync_fetch_and_add((__u64 *)total + i, ((__u64 *)&now)[i] - before[i]);
@@ -88,7 +89,7 @@ static __always_inline void add_rpc(const struct hit *hit, const struct rpc_samp
         if (waited_ns)
             __sync_fetch_and_add(&totals->waited_ns, waited_ns);
     } else {
-        add_handling(hit, &totals->handling);
+        add_handling(hit, rpc->total_ns, &totals->handling);
     }
     if (rpc->queue_ns) {
         __sync_fetch_and_add(&totals->queued, 1);
@@ -102,13 +103,17 @@ static __always_inline void add_rpc(const struct hit *hit, const struct rpc_samp
 static __always_inline void note_sent(const struct hit *hit, __u64 request,
                                       struct rpc_in_flight *rpc)
 {
+    struct rpc_in_flight *known = bpf_map_lookup_elem(&in_flight, &request);
+
     describe_thread(&rpc->sample.key.origin, hit->thread);
     rpc->task = current_task();
     rpc->earlier_blocked_ns = blocked_so_far(hit);
     rpc->sent_ns = bpf_ktime_get_ns();
     if (!rpc->start_ns)
         rpc->start_ns = rpc->sent_ns;
-    if (bpf_map_update_elem(&in_flight, &request, rpc, BPF_ANY))
+    if (known)
+        *known = *rpc;
+    else if (bpf_map_update_elem(&in_flight, &request, rpc, BPF_ANY))
         count_loss(LOSS_RPCS);
 }
 
@@ -118,7 +123,7 @@ static __always_inline void note_reply_read(const struct hit *hit, __u64 request
     __u64 blocked_ns = blocked_so_far(hit), waited_ns = 0;
     struct thread *thread = hit->thread;
 
-    if (!rpc)
+    if (!rpc || !rpc->start_ns)
         return;
     rpc->sample.total_ns = bpf_ktime_get_ns() - rpc->start_ns;
     rpc->sample.client_ns = rpc->sent_ns - rpc->start_ns;
@@ -132,7 +137,7 @@ static __always_inline void note_reply_read(const struct hit *hit, __u64 request
         hit->chain->claimed_blocked_ns = blocked_ns;
     }
     add_rpc(hit, &rpc->sample, waited_ns);
-    bpf_map_delete_elem(&in_flight, &request);
+    rpc->start_ns = 0;
 }
 
 static __always_inline void mark_samples(const struct hit *hit, __u32 version, __u32 opcode)
@@ -167,7 +172,7 @@ static __always_inline void note_handling(const struct hit *hit)
     chain->serving.queue_ns = chain->serving.xid = chain->serving.log2_bytes = 0;
     chain->serving.depth = chain->depth;
     if (hit->thread)
-        read_usage(hit->thread, &chain->serving.earlier);
+        read_usage(hit->thread, chain->serving.start_ns, &chain->serving.earlier);
 }
 
 static __always_inline void note_reply_sent(const struct hit *hit, struct rpc_sample *rpc)
@@ -182,8 +187,8 @@ static __always_inline void note_reply_sent(const struct hit *hit, struct rpc_sa
     rpc->total_ns = bpf_ktime_get_ns() - chain->serving.start_ns;
     rpc->queue_ns = chain->serving.queue_ns;
     rpc->key.log2_bytes = chain->serving.log2_bytes;
-    end_handling(hit);
     add_rpc(hit, rpc, 0);
+    end_handling(hit);
 }
 
 /* Returns the match bits, which stand for the xid wherever the client has set them. */
@@ -277,10 +282,19 @@ static __always_inline void note_lustre_handling(const struct hit *hit, __u64 re
 
     note_handling(hit);
     chain->sending.request = chain->sending.message = 0;
-    if (!arrival_ns) /* the last request in a buffer is not allocated */
+    if (!arrival_ns || !*arrival_ns) /* the last request in a buffer is not allocated */
         return;
     chain->serving.queue_ns = chain->serving.start_ns - *arrival_ns;
-    bpf_map_delete_elem(&arrivals, &request);
+    *arrival_ns = 0;
+}
+
+/* A client's requests are allocated as a server's are. */
+static __always_inline void forget_arrival(__u64 request)
+{
+    __u64 *arrival_ns = bpf_map_lookup_elem(&arrivals, &request);
+
+    if (arrival_ns)
+        *arrival_ns = 0;
 }
 
 static __always_inline void note_nfs_send(const struct hit *hit, const __u32 *at, __u64 task)
@@ -320,14 +334,15 @@ static __always_inline void run_hook(const struct hit *hit, enum hook hook, cons
         chain->sending.request = arguments[0];
         chain->sending.message = 0;
         chain->sending.start_ns = bpf_ktime_get_ns();
-        bpf_map_delete_elem(&arrivals, &chain->sending.request);
+        forget_arrival(arguments[0]);
     } else if (hook == HOOK_LUSTRE_SENT_MESSAGE && chain->sending.request) {
         chain->sending.message = arguments[0];
     } else if (hook == HOOK_LUSTRE_PUT) {
         note_lustre_put(hit, arguments);
     } else if (hook == HOOK_LUSTRE_HANDLE) {
         note_lustre_handling(hit, arguments[0]);
-    } else if (hook == HOOK_LUSTRE_HANDLED_MESSAGE && chain->serving.start_ns) {
+    } else if (hook == HOOK_LUSTRE_HANDLED_MESSAGE && chain->serving.start_ns &&
+               !chain->key.origin.protocol) {
         note_lustre_message(hit, arguments[0]);
     } else if (hook == HOOK_NFS_SEND && state) {
         note_nfs_send(hit, state->nfs_offsets, arguments[0]);
@@ -348,10 +363,12 @@ SEC("kretprobe")
 int on_arrival(__u64 *registers)
 {
     __u64 request = registers[RESULT_REGISTER], now = bpf_ktime_get_ns();
+    __u64 *arrival_ns = find_or_add(&arrivals, &request, &now);
     struct thread *thread = running_thread(element(&cpus, 0));
 
     if (thread)
         thread->counters[KPROBE_HITS] += 2;
-    bpf_map_update_elem(&arrivals, &request, &now, BPF_ANY);
+    if (arrival_ns)
+        *arrival_ns = now;
     return 0;
 }

@@ -66,7 +66,8 @@ int on_sample(void *context)
     if (!cpu || !totals)
         return 0;
     /* An NMI can arrive in mid-switch, when the slot is rightly ahead of the current task. */
-    thread = settings.samples_by_nmi ? thread_in(cpu->slot) : running_thread(cpu);
+    thread = settings.samples_by_nmi && !LIGHTNESS(is_polled) ? thread_in(cpu->slot)
+                                                              : running_thread(cpu);
     key.slot = thread ? cpu->slot : idle_interrupt_slot(context, cpu);
     thread = thread ?: thread_in(key.slot);
     if (!thread)
@@ -82,7 +83,8 @@ int on_sample(void *context)
             guess_caller(context, stack);
         key.place = PLACE_KERNEL;
         key.call = call_or_rpc(thread);
-        key.stack = store_stack(OF_PAIR(sampled_stacks, generation), stack, thread);
+        key.stack.callers = store_stack(OF_PAIR(sampled_stacks, generation), stack, thread, 1);
+        key.stack.leaf = stack ? stack->frames[0] : 0;
         totals->unwinding_ns += bpf_ktime_get_ns() - start_ns;
     } else {
         /* Only here: in mid-switch, an NMI sees one task's slot and another's counters. */
@@ -92,7 +94,7 @@ int on_sample(void *context)
             key.call = thread->call;
         }
     }
-    if (settings.is_light)
+    if (LIGHTNESS(has_windows))
         match_call_site(&key);
     count = find_or_add(OF_PAIR(samples, generation), &key, &zero);
     if (count)

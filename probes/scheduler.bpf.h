@@ -6,12 +6,10 @@
 #include "syscalls.bpf.h"
 #include "threads.bpf.h"
 
-/* A process that blocks more often than this has only a share of its stacks unwound. So has a
- * kernel thread outside the probed functions: several wake and go idle again for every RPC. */
-#define FREQUENT_BLOCK_NS 100000
+/* A process that blocks more often than this has only a share of its stacks unwound. */
+#define FREQUENT_BLOCK_NS 400000
 
-static __always_inline void begin_wait(void *context, struct cpu *cpu, struct thread *thread,
-                                       __u64 now)
+static __always_inline bool blocks_often(struct thread *thread, __u64 now)
 {
     __u64 interval_ns = now - thread->last_block_ns;
 
@@ -21,25 +19,34 @@ static __always_inline void begin_wait(void *context, struct cpu *cpu, struct th
         thread->block_interval_ns = interval_ns;
     thread->last_block_ns = now;
     thread->block_interval_ns = (3 * thread->block_interval_ns + interval_ns) / 4;
-    thread->wait_thinned = thread->kind == THREAD_KERNEL
-                               ? !thread->in_probed_call
-                               : thread->block_interval_ns < FREQUENT_BLOCK_NS;
-    thread->wait_call = call_or_rpc(thread);
-    thread->wait_stack = thread->waker = 0;
-    if (!thread->wait_thinned ||
-        (thread->kind == THREAD_KERNEL ? chosen_by_thinning(cpu, THINNING)
-                                       : chosen_by_thinning(cpu, FREQUENT_WAIT_THINNING)))
-        thread->wait_stack = store_stack(OF_PAIR(waiting_stacks, current_generation()),
-                                         take_stack(context, STACK_OF_WAIT), thread);
+    return thread->block_interval_ns < FREQUENT_BLOCK_NS;
 }
 
-static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 now)
+static __always_inline void begin_wait(void *context, struct cpu *cpu, struct thread *thread,
+                                       __u64 now)
+{
+    bool is_kernels = thread->kind == THREAD_KERNEL;
+
+    thread->wait_stack = thread->waker = 0;
+    /* Several kernel threads wake and go idle again for every RPC, and that is no wait. */
+    if (is_kernels && !thread->in_probed_call && !thread->served_rpc) {
+        thread->wait_kind = WAIT_IDLE;
+        return;
+    }
+    thread->wait_kind = !is_kernels && blocks_often(thread, now) ? WAIT_THINNED : WAIT_WITH_STACK;
+    thread->wait_call = call_or_rpc(thread);
+    if (thread->wait_kind == WAIT_WITH_STACK || chosen_by_thinning(cpu, FREQUENT_WAIT_THINNING))
+        thread->wait_stack = store_stack(OF_PAIR(waiting_stacks, current_generation()),
+                                         take_stack(context, STACK_OF_WAIT), thread, 0);
+}
+
+static __always_inline void file_wait(struct thread *thread, __u32 slot, __u64 now)
 {
     struct wait_key key = {
         .stack = thread->wait_stack,
         .slot = slot,
         .call = thread->wait_call,
-        .thinned = thread->wait_thinned,
+        .thinned = thread->wait_kind == WAIT_THINNED,
     };
     struct wait_totals zero = {}, *totals;
     __u64 ns = now > thread->since_ns ? now - thread->since_ns : 0;
@@ -56,6 +63,12 @@ static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 no
     } else {
         count_loss(LOSS_WAITS);
     }
+}
+
+static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 now)
+{
+    if (thread->wait_kind != WAIT_IDLE)
+        file_wait(thread, slot, now);
     thread->counters[WAKEUPS] += 1;
     thread->woken_ns = now;
     enter_state(thread, STATE_RUNNABLE, now);
@@ -68,7 +81,8 @@ static __always_inline void switch_out(struct bpf_raw_tracepoint_args *context, 
     bool preempted = (__u8)context->args[0];
     __u32 state = preempted ? TASK_RUNNING : current_state();
 
-    update_faults(thread);
+    if (thread->kind != THREAD_KERNEL)
+        update_faults(thread);
     time_rest_of_call(thread, now);
     if (state == TASK_RUNNING) {
         thread->counters[INVOLUNTARY_SWITCHES] += 1;
@@ -105,9 +119,9 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
     if (previous)
         switch_out(context, cpu, previous, now);
     if (next) {
-        /* A signal can keep a task runnable with no wake-up. */
+        /* It never slept: a signal, or a waker that came as it was leaving, kept it runnable. */
         if (next->state == STATE_BLOCKED)
-            end_wait(next, cpu->slot, now);
+            end_wait(next, cpu->slot, next->since_ns);
         else if (next->state == STATE_RUNNING)
             count_loss(LOSS_SWITCHES); /* it was not seen to leave its CPU */
         enter_state(next, STATE_RUNNING, now);
@@ -128,29 +142,22 @@ static __always_inline bool is_in_interrupt(void *context, struct thread *runnin
     return here - (__u64)BPF_CORE_READ(task, stack) >= TASK_STACK_BYTES;
 }
 
-/* Unlike the next one, this always runs in the waker. */
+/* Unlike sched_wakeup, this always runs in the waker. */
 SEC("raw_tp/sched_waking")
 int on_waking(struct bpf_raw_tracepoint_args *context)
 {
-    struct cpu *cpu = element(&cpus, 0);
-    struct thread *waker = running_thread(cpu), *sleeper;
-
-    if (!waker)
-        return 0;
-    sleeper = thread_in(slot_of((void *)context->args[0]));
-    if (sleeper && sleeper->kind == THREAD_WORKLOAD && sleeper->wait_stack &&
-        !is_in_interrupt(context, waker))
-        sleeper->waker = cpu->slot;
-    return 0;
-}
-
-SEC("raw_tp/sched_wakeup")
-int on_wakeup(struct bpf_raw_tracepoint_args *context)
-{
     __u32 slot = slot_of((void *)context->args[0]);
-    struct thread *thread = thread_in(slot);
+    struct thread *sleeper = thread_in(slot), *waker;
+    struct cpu *cpu;
 
-    if (thread && thread->state == STATE_BLOCKED)
-        end_wait(thread, slot, bpf_ktime_get_ns());
+    if (!sleeper || sleeper->state != STATE_BLOCKED)
+        return 0;
+    if (sleeper->kind == THREAD_WORKLOAD && sleeper->wait_stack) {
+        cpu = element(&cpus, 0);
+        waker = running_thread(cpu);
+        if (waker && !is_in_interrupt(context, waker))
+            sleeper->waker = cpu->slot;
+    }
+    end_wait(sleeper, slot, bpf_ktime_get_ns());
     return 0;
 }

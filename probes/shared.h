@@ -20,8 +20,8 @@
 
 /* Cheap events are all counted, but only one in this many is timed or has its stack taken. */
 #define THINNING 16
-/* For threads that block so often that this still leaves over 150 stacks a second. */
-#define FREQUENT_WAIT_THINNING 64
+/* For threads that block so often that this still leaves over 75 stacks a second. */
+#define FREQUENT_WAIT_THINNING 32
 
 enum call_kind {
     CALL_OTHER,
@@ -48,18 +48,22 @@ struct settings {
     __u8 adopt_running_roots;
     __u8 adopt_kernel_threads;
     __u8 adopt_everything;
-    __u8 is_light;
+    __u8 may_lighten; /* see struct lightness */
+    __u8 may_poll;
     __u8 takes_user_stacks;
-    __u8 padding;
     __u32 sample_period_ns;
     struct job job;
     __u8 call_kinds[MAX_CALLS];
 };
 
-/* With --light, syscalls are counted only in brief windows, and no probe sees the others. */
-struct window {
+/* Where tracing is light, syscalls are counted only in brief windows, and no probe sees the others.
+ * Threads may then be polled too, in place of the scheduler probes. */
+struct lightness {
     __u64 registers_offset; /* of a task's saved registers, from the start of its stack */
-    __u64 is_open;
+    __u8 has_windows;
+    __u8 window_is_open;
+    __u8 is_polled;
+    __u8 padding[5];
 };
 
 enum loss {
@@ -68,6 +72,7 @@ enum loss {
     LOSS_WAITS,
     LOSS_STACKS,
     LOSS_CUT_STACKS,
+    LOSS_SYSCALLS,
     LOSS_SYSCALL_EXITS,
     LOSS_SWITCHES,
     LOSS_THUNK_SAMPLES,
@@ -92,6 +97,13 @@ enum thread_state {
     STATE_BLOCKED,
     STATE_RUNNABLE,
     STATE_DEAD,
+    STATE_POLLED,
+};
+
+enum wait_kind {
+    WAIT_WITH_STACK,
+    WAIT_THINNED,
+    WAIT_IDLE,
 };
 
 /* In the order that they are streamed. */
@@ -123,12 +135,21 @@ struct thread {
     __u8 call_left_cpu;
     __u8 kind;
     __u8 state;
-    __u8 wait_thinned;
+    __u8 wait_kind;
     __u64 since_ns; /* when it entered `state` */
     __u64 start_ns;
-    __u64 last_block_ns;
-    __u64 woken_ns;
-    __u64 block_interval_ns; /* moving average */
+    union {
+        struct {
+            __u64 last_block_ns;
+            __u64 woken_ns;
+            __u64 block_interval_ns; /* moving average */
+        };
+        /* What the kernel's own totals exceed the counters by. */
+        struct {
+            __u64 cpu_ns, runnable_ns;
+            __u32 voluntary_switches, involuntary_switches;
+        } earlier;
+    };
     __u64 wait_stack;
     __u64 entry_stack; /* of the innermost probed call; see entry_stacks.bpf.h */
     __u64 earlier_minor_faults;
@@ -140,10 +161,11 @@ struct thread {
     __u16 wait_call;
     __u16 served_rpc; /* from its handler's start to its reply, else 0 */
     __u8 in_probed_call;
-    __u8 padding[3];
+    __u8 was_blocked; /* at the last poll */
+    __u16 call_row;
     __u32 stack_weight; /* of the current call; 0: its user stack is not taken */
     __u64 stack_start_ns;
-    __u64 spare; /* to whole cache lines */
+    __u64 unfiled_ns; /* of a polled thread's blocked time: not yet given to a stack */
 };
 
 struct call_totals {
@@ -156,8 +178,10 @@ struct call_totals {
     __u32 latency[LATENCY_BINS]; /* weighted; bin n holds 2^n to 2^(n+1) ns */
 };
 
-struct seen_calls {
-    __u8 seen[MAX_CALLS];
+/* Each CPU has totals only for the calls that were made. Row 0 is none. */
+struct call_rows {
+    __u16 of_call[MAX_CALLS];
+    __u16 call_in[MAX_CALLS]; /* plus one; two CPUs can race to give one call a row each */
 };
 
 enum place {
@@ -166,8 +190,14 @@ enum place {
     PLACE_RETURN, /* the user instruction just after a syscall */
 };
 
+/* Samples differ mostly in their leaf, so one stored stack serves all with the same callers. */
+struct sampled_stack {
+    __u64 callers; /* hash; 0: none */
+    __u64 leaf;
+};
+
 struct sample_key {
-    __u64 stack; /* hash; 0: none */
+    struct sampled_stack stack;
     __u64 user_address;
     __u32 slot;
     __u16 call;
@@ -189,7 +219,7 @@ struct thunks {
 };
 
 struct thunk_key {
-    __u64 stack;
+    struct sampled_stack stack;
     __u64 return_address;
     __u64 callee; /* of the direct call before that address, if there is one */
     __u64 target;

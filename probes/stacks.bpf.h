@@ -11,12 +11,9 @@ static __always_inline __u64 mix(__u64 hash, __u64 word)
 }
 
 /* Returns NULL, and counts the loss, if the kernel could not unwind. */
-static __always_inline struct stack *take_stack(void *context, enum stack_use use)
+static __always_inline struct stack *measure_stack(struct stack *stack, int bytes)
 {
-    struct stack *stack = element(&scratch_stacks, use);
-    int bytes = stack ? bpf_get_stack(context, stack->frames, sizeof(stack->frames), 0) : -1;
-
-    if (bytes < 0) {
+    if (!stack || bytes < 0) {
         count_loss(LOSS_STACKS);
         return NULL;
     }
@@ -27,18 +24,27 @@ static __always_inline struct stack *take_stack(void *context, enum stack_use us
     return stack;
 }
 
-/* Returns the stack's hash, or 0 if there is no stack or no room for it. */
+static __always_inline struct stack *take_stack(void *context, enum stack_use use)
+{
+    struct stack *stack = element(&scratch_stacks, use);
+
+    return measure_stack(
+        stack, stack ? bpf_get_stack(context, stack->frames, sizeof(stack->frames), 0) : -1);
+}
+
+/* Returns the hash of the frames from `first` on, or 0 if there is no stack or no room for it. */
 static __always_inline __u64 store_stack(void *map, struct stack *stack,
-                                         const struct thread *thread)
+                                         const struct thread *thread, int first)
 {
     __u64 hash;
 
     if (!stack || !stack->depth)
         return 0;
-    hash = stack->entry_stack = thread->entry_stack;
+    stack->entry_stack = thread->entry_stack;
+    hash = mix(stack->entry_stack, stack->caller_guessed);
     /* The kernel zeroes the frames past the end. */
 #pragma unroll
-    for (int i = 0; i < MAX_FRAMES; i++) {
+    for (int i = first; i < MAX_FRAMES; i++) {
         __u64 frame = stack->frames[i];
 
         if (!frame)

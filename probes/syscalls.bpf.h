@@ -31,13 +31,24 @@ static __always_inline __u8 call_kind(__u32 call)
     return settings.call_kinds[call & (MAX_CALLS - 1)];
 }
 
-static __always_inline void mark_seen(__u32 call)
+static __always_inline __u32 row_of_call(__u32 call)
 {
-    struct seen_calls *flags = element(&seen_calls, 0);
+    struct call_rows *rows = element(&call_rows, 0);
+    __u32 row;
 
     barrier_var(call);
-    if (flags)
-        flags->seen[call & (MAX_CALLS - 1)] = 1;
+    call &= MAX_CALLS - 1;
+    if (!rows)
+        return 0;
+    if (rows->of_call[call])
+        return rows->of_call[call];
+    if (bpf_map_pop_elem(&free_call_rows, &row)) {
+        count_loss(LOSS_SYSCALLS);
+        return 0;
+    }
+    rows->call_in[row & (MAX_CALLS - 1)] = call + 1;
+    rows->of_call[call] = row;
+    return row;
 }
 
 /* A rare long wait inside a usually cheap call must not depend on the luck of thinning. */
@@ -71,12 +82,10 @@ static __always_inline void add_latency(struct call_totals *totals, struct threa
 
 static __always_inline struct call_totals *count_call(struct thread *thread, __u16 call)
 {
-    struct call_totals *totals = element(&calls, call);
+    struct call_totals *totals = element(&calls, thread->call_row = row_of_call(call));
 
     if (!totals)
         return NULL;
-    if (!totals->count)
-        mark_seen(call);
     totals->count += 1;
     thread->counters[SYSCALLS] += 1;
     if (call_kind(call) != CALL_OTHER)
@@ -88,10 +97,10 @@ static __always_inline struct call_totals *count_call(struct thread *thread, __u
 SEC("raw_tp/sys_enter")
 int on_sys_count(struct bpf_raw_tracepoint_args *context)
 {
-    struct window *state = element(&window, 0);
+    struct lightness *state = element(&lightness, 0);
     struct thread *thread;
 
-    if (!state || !state->is_open)
+    if (!state || !state->window_is_open)
         return 0;
     if (!state->registers_offset) {
         struct task_struct *task = (void *)bpf_get_current_task();
@@ -153,7 +162,7 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *context)
     timed = thread->call_weight || thread->call_left_cpu;
     failed = result < 0 && result >= -MAX_ERRNO;
     moved_data = result > 0 && call_kind(thread->call) == CALL_DATA;
-    if ((timed || failed || moved_data) && (totals = element(&calls, thread->call))) {
+    if ((timed || failed || moved_data) && (totals = element(&calls, thread->call_row))) {
         if (timed)
             add_latency(totals, thread);
         if (failed)

@@ -2,7 +2,7 @@
 /* Decides which tasks are followed, and gives each a slot. */
 #pragma once
 
-#include "maps.bpf.h"
+#include "kernel_totals.bpf.h"
 
 static __always_inline __u32 slot_of(struct task_struct *task)
 {
@@ -26,11 +26,9 @@ static __always_inline bool is_root(struct task_struct *task)
 /* Where no syscall probe says so. The offset is the same for every task. */
 static __always_inline __u64 saved_registers(struct task_struct *task)
 {
-    struct window *state = element(&window, 0);
+    __u64 offset = LIGHTNESS(registers_offset);
 
-    if (!state || !state->registers_offset)
-        return 0;
-    return (__u64)BPF_CORE_READ(task, stack) + state->registers_offset;
+    return offset ? (__u64)BPF_CORE_READ(task, stack) + offset : 0;
 }
 
 /* Returns the task's new slot, which the collector has zeroed, or 0 when none is free. */
@@ -50,11 +48,15 @@ static __always_inline __u32 follow(struct task_struct *task, enum thread_kind k
     thread->pid = process_id(task);
     thread->tid = id_in_namespace(task, settings.pid_namespace);
     thread->kind = kind;
-    if (settings.is_light && kind != THREAD_KERNEL)
+    if (settings.may_lighten && kind != THREAD_KERNEL)
         thread->user_regs = saved_registers(task);
     thread->earlier_minor_faults = BPF_CORE_READ(task, min_flt);
     thread->earlier_major_faults = BPF_CORE_READ(task, maj_flt);
     BPF_CORE_READ_STR_INTO(&thread->name, task, comm);
+    if (settings.may_poll && LIGHTNESS(is_polled)) {
+        begin_polling(thread, task);
+        state = STATE_POLLED;
+    }
     barrier();
     thread->state = state;
     if (bpf_map_update_elem(&slots, &task, &slot, BPF_ANY)) {
@@ -129,12 +131,13 @@ static __always_inline struct thread *running_thread(struct cpu *cpu)
 
     if (!cpu)
         return NULL;
-    if (cpu->task == task)
+    /* With no probe on switches, a dead task's address could be taken for its successor's. */
+    if (cpu->task == task && !LIGHTNESS(is_polled))
         return thread_in(cpu->slot);
     cpu->task = task;
     cpu->slot = slot_of((void *)cpu->task);
     thread = thread_in(cpu->slot);
-    if (thread && thread->state != STATE_RUNNING) {
+    if (thread && thread->state != STATE_RUNNING && !LIGHTNESS(is_polled)) {
         count_loss(LOSS_SWITCHES);
         enter_state(thread, STATE_RUNNING, bpf_ktime_get_ns());
     }
@@ -174,6 +177,7 @@ int on_rename(struct bpf_raw_tracepoint_args *context)
     thread = thread_in(slot);
     if (!thread)
         return 0;
+    __builtin_memset(thread->name, 0, sizeof(thread->name));
     bpf_probe_read_kernel_str(thread->name, sizeof(thread->name), (void *)context->args[1]);
     thread->tid = id_in_namespace(task, settings.pid_namespace);
     return 0;

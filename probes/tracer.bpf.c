@@ -2,6 +2,7 @@
 /* The one BPF object that the collector embeds. Its parts share maps, so they compile together. */
 #include "functions.bpf.h"
 #include "jobs.bpf.h"
+#include "polling.bpf.h"
 #include "sampler.bpf.h"
 #include "scheduler.bpf.h"
 #include "syscalls.bpf.h"

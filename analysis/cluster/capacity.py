@@ -11,7 +11,7 @@ from kptiprof.analysis.cluster.accounts import TierAccount
 from kptiprof.analysis.cluster.compare import TierLedger
 from kptiprof.analysis.cluster.cpu import node_kinds
 from kptiprof.analysis.ledger.ledger import Ledger
-from kptiprof.analysis.stacks.places import OTHER_PROCESSES
+from kptiprof.analysis.stacks.places import BYSTANDERS
 from kptiprof.analysis.state.host import cpu_count
 from kptiprof.analysis.stats.delta import Delta, Interval
 from kptiprof.analysis.stats.queueing import Station, fit, spacing_of
@@ -107,7 +107,7 @@ def demands_of(run: TierAccount) -> dict[str, float]:
     demands: dict[str, float] = defaultdict(float)
     demands[node_kinds(run.record)[run.record.pool.home]] = run.workload.all_cpu_ns
     for group, account in run.helpers.items():
-        if group.name != OTHER_PROCESSES:
+        if group.name not in BYSTANDERS:
             demands[group.on] += account.total_ns / run.work
     return demands
 

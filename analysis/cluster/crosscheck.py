@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from kptiprof.analysis.cluster.names import LUSTRE_HANDLER
 from kptiprof.analysis.runs.counters import Source, growth_by_node
 from kptiprof.analysis.runs.sides import RunRecord
 
@@ -32,7 +33,7 @@ _EQUAL = {
     "mdt_reint_create": Source(_MDS, "mds_reint_create"),
     "tgt_brw_read": Source(_BULK, "ost_read"),
     "tgt_brw_write": Source(_BULK, "ost_write"),
-    "tgt_request_handle": _REQUESTS,
+    LUSTRE_HANDLER: _REQUESTS,
     "nfsd_dispatch": Source(("rpc/nfsd",), "rpc"),
 }
 # These counters differ from the calls in number, but cannot move without any.
@@ -51,6 +52,7 @@ _WITNESSED = {
     SERVED_RPCS: _REQUESTS,
 }
 _SOURCES = _EQUAL | _WITNESSED
+_RISING = {source.name for source in _SOURCES.values()}
 # The counters are not read at the very moment that the probes start and stop.
 SLACK, _SLACK_SHARE = 4, 0.01
 
@@ -87,7 +89,7 @@ def tallies_of(record: RunRecord) -> list[Tally]:
 
 
 def _tallies(record: RunRecord) -> Iterator[Tally]:
-    growth = growth_by_node(record, {source.name for source in _SOURCES.values()})
+    growth = growth_by_node(record, _RISING)
     if not growth:
         return
     hits = _sums(record, "functions", "function", "entries")
@@ -98,6 +100,10 @@ def _tallies(record: RunRecord) -> Iterator[Tally]:
         attached = {point.function for point in capture.points if point.mechanism}
         if attached and "rpc-kprobes" not in capture.fallbacks:
             attached |= {SENT_RPCS, SERVED_RPCS}
+            # The hook that times RPCs sees every request that reaches the handler.
+            if LUSTRE_HANDLER not in attached and (served := hits.get((capture.node, SERVED_RPCS))):
+                attached.add(LUSTRE_HANDLER)
+                hits[capture.node, LUSTRE_HANDLER] = served
         for probe in _SOURCES.keys() & attached if capture.node in growth else ():
             if (counted := growth[capture.node].of(_SOURCES[probe])) is not None:
                 yield Tally(probe, capture.node, hits.get((capture.node, probe), 0), counted, nodes)
@@ -107,6 +113,15 @@ def _sums(record: RunRecord, table: str, key: str, of: str = "count") -> dict[tu
     rows = record.recording.rows_of_run(table, record.index)
     sums = rows.group_by(["node", key]).aggregate([(of, "sum")]).to_pylist()
     return {(row["node"], row[key]): row[f"{of}_sum"] for row in sums}
+
+
+def counted_calls(records: Iterable[RunRecord]) -> Counter[str]:
+    """By function, over all the runs and nodes, as the file system counted them."""
+    counts: Counter[str] = Counter()
+    for record in records:
+        for growth in growth_by_node(record, _RISING).values():
+            counts.update({name: growth.of(source) or 0 for name, source in _EQUAL.items()})
+    return counts
 
 
 def check_counters(records: Iterable[RunRecord]) -> list[CounterCheck]:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from kptiprof.analysis.cluster.callers import Caller, sampled_callers
-from kptiprof.analysis.cluster.silence import SAMPLER, silent_probes
+from kptiprof.analysis.cluster.crosscheck import counted_calls
+from kptiprof.analysis.cluster.silence import SAMPLER, SHED, silent_probes
 from kptiprof.analysis.runs.spans import Span
 from kptiprof.analysis.runs.sums import run_table
 from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.analysis.stacks.places import places_of
 from kptiprof.analysis.stats.histogram import bin_rows, quantile_ns
 
+BY_COUNTER = "counter"
 _FUNCTION = ["function", "module"]
 _TIMES = ["total_ns", "self_ns", "blocked_ns"]
 
@@ -99,8 +101,27 @@ def function_rows(spans: list[Span]) -> list[FunctionRow]:
             )
         )
     if silent := {each.probe for each in silent_probes(s.record for s in spans)} - {SAMPLER}:
-        rows = [_withheld(row, row.name in silent) for row in rows]
+        rows = [_withheld(row, row.name in silent or SHED in silent) for row in rows]
+    rows += _from_counters(spans, {name for name, _ in mechanisms})
     return sorted(rows, key=lambda row: (-(row.total_ns or 0), -(row.count or 0), row.name))
+
+
+def _from_counters(spans: list[Span], probed: set[str]) -> list[FunctionRow]:
+    """Those that are too hot to probe by default, and that the file system counts anyway."""
+    packs = places_of(spans[0].record.recording).catalog.packs.values()
+    points = {point.function: point for pack in packs for point in pack.points}
+    counts = counted_calls(span.record for span in spans)
+    return [
+        FunctionRow(
+            name=name,
+            module=points[name].module,
+            layer=points[name].layer,
+            mechanism=BY_COUNTER,
+            count=count / len(spans),
+        )
+        for name, count in counts.items()
+        if count and name in points.keys() - probed
+    ]
 
 
 def _withheld(row: FunctionRow, is_silent: bool) -> FunctionRow:

@@ -73,7 +73,8 @@ BACKGROUND_RPCS = frozenset(
 )
 # A handler waits in this for the data to cross the network.
 BULK_TRANSFER = "target_bulk_io"
-HANDLERS = frozenset({"tgt_request_handle", "nfsd_dispatch"})
+LUSTRE_HANDLER = "tgt_request_handle"
+HANDLERS = frozenset({LUSTRE_HANDLER, "nfsd_dispatch"})
 
 
 def tier_title(tier: str, protocols: tuple[str, ...] = ()) -> str:
@@ -102,6 +103,11 @@ def served_rpc(call: str) -> str | None:
     if not (found := _SERVED.fullmatch(call)):
         return None
     return rpc_name("nfs" if int(found[1]) else "lustre", int(found[2]), int(found[1]))
+
+
+def is_idling(stack: tuple[str, ...]) -> bool:
+    """Of one of Lustre's service threads."""
+    return "ptlrpc_main" in stack and HANDLERS.isdisjoint(stack)
 
 
 def role_title(role: str) -> str:

@@ -9,6 +9,7 @@ from weakref import proxy
 import pandas as pd
 
 from kptiprof.analysis.cluster import names, silence
+from kptiprof.analysis.cluster.waits import HandlerWaits
 from kptiprof.analysis.runs.counters import local_nids
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import Group, Slices, Sums, grouped, run_table, total
@@ -90,6 +91,8 @@ class RunRpcs:
         self._served = Sums(served, "tier name job", "count total_ns queued queue_ns", slices)
         self._record, self._slices = proxy(record), slices
 
+        points = (point for capture in record.run.captures for point in capture.points)
+        self._probed = {point.function for point in points if point.mechanism}
         calls = run_table(record, "functions")
         calls = calls[(calls["protocol"] != "") & (calls["returns"] > 0)]
         calls = calls[calls["job"].isin(self._jobs)]
@@ -119,6 +122,10 @@ class RunRpcs:
         # Without a job id, a server's own housekeeping on this node would pass for the job's.
         is_housekeeping = (rows["job"] == "") & rows["name"].isin(names.BACKGROUND_RPCS)
         return rows[(rows["kind"] == WORKLOAD) | ((rows["kind"] == "kernel") & ~is_housekeeping)]
+
+    @cached_property
+    def handler_waits(self) -> HandlerWaits:
+        return HandlerWaits(self._record, self._slices)
 
     @cached_property
     def _samples(self) -> Sums:
@@ -160,22 +167,55 @@ class RunRpcs:
             for kind in served.keys() - costs.keys():
                 costs[kind] = RpcCost(total(served[kind], "count"), served_share=1.0)
                 _take_server_totals(costs[kind], served[kind])
-        for kind, calls in _by_kind(self._calls.within(shares)).items():
-            if with_paths and kind in costs:
-                self._add_server_paths(costs[kind], calls)
+        if with_paths:
+            for kind, paths in self._server_paths(shares, served).items():
+                if kind in costs and paths:
+                    self._add_server_paths(costs[kind], paths)
         return costs
 
-    def _add_server_paths(self, cost: RpcCost, calls: list[Group]) -> None:
-        handled = total([call for call in calls if call.function in names.HANDLERS], "returns")
-        if cost.handling_ns is None or not handled:
+    def _server_paths(
+        self, shares: Floats, served: dict[Kind, list[Group]]
+    ) -> dict[Kind, dict[Frames, float]]:
+        """Self time per RPC, of the probed functions and of the waits beneath unprobed ones."""
+        paths: dict[Kind, dict[Frames, float]] = defaultdict(lambda: defaultdict(float))
+        is_handler_probed = not names.HANDLERS.isdisjoint(self._probed)
+        for kind, calls in _by_kind(self._calls.within(shares)).items():
+            handlers = [call for call in calls if call.function in names.HANDLERS]
+            handled = (
+                total(handlers, "returns") if is_handler_probed else total(served[kind], "count")
+            )
+            for call in calls if handled else ():
+                paths[kind][self._places.stacks[call.stack]] += call.self_ns / handled
+        if is_handler_probed or "lustre" not in self.protocols:
+            return paths
+        waits = self.handler_waits.within(shares, self._places.stacks.__getitem__)
+        for kind, every_job in _by_kind(self._served.within(shares)).items():
+            paths[kind].setdefault((names.LUSTRE_HANDLER,), 0.0)
+            for stack, ns in waits[kind].items():
+                self._move_wait(paths[kind], stack, ns / total(every_job, "count"))
+        return paths
+
+    def _move_wait(self, paths: dict[Frames, float], stack: Frames, ns: float) -> None:
+        """From the probed function around it, if any, to the one that a finer set would probe."""
+        path = tuple(name for name in stack if name in self._places.main_functions | self._probed)
+        path = path[1:] or path
+        if path and path[-1] not in self._probed:
+            if probed := tuple(name for name in path if name in self._probed):
+                ns = min(ns, paths[probed])
+                paths[probed] -= ns
+            paths[path] += ns
+
+    def _add_server_paths(self, cost: RpcCost, paths: dict[Frames, float]) -> None:
+        if cost.handling_ns is None:
             return
+        if names.HANDLERS.isdisjoint(self._probed) and (names.LUSTRE_HANDLER,) in paths:
+            paths[names.LUSTRE_HANDLER,] += max(cost.handling_ns - sum(paths.values()), 0.0)
         bulk_ns = 0.0
-        for call in calls:
-            path = self._places.stacks[call.stack]
+        for path, ns in paths.items():
             if names.BULK_TRANSFER in path:
-                bulk_ns += call.self_ns / handled
+                bulk_ns += ns
             else:
-                cost.paths[path] = call.self_ns / handled
+                cost.paths[path] = ns
         if bulk_ns := min(bulk_ns, cost.handling_ns):
             cost.handling_ns -= bulk_ns
             cost.network_ns = (cost.network_ns or 0.0) + bulk_ns

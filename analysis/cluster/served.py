@@ -8,18 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-import pandas as pd
-
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.accounts import TierAccount, prepared
 from kptiprof.analysis.cluster.cpu import RoleAccount, node_kinds, remove_probes
 from kptiprof.analysis.ledger.account import Account, ThreadGroup
 from kptiprof.analysis.ledger.probe_cost import function_probe_ns
 from kptiprof.analysis.ledger.workload import WorkloadAccount
-from kptiprof.analysis.runs.sums import ByNode, Group, Sums, run_table, total
+from kptiprof.analysis.runs.sums import Group, Sums, run_table, total
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.places import OTHER_PROCESSES, places_of
+from kptiprof.analysis.stacks.places import BYSTANDERS
 from kptiprof.tracer.recording.manifest import Capture
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
@@ -94,7 +91,7 @@ class _Bookkeeper:
 
     def _roles_of(self, group: ThreadGroup) -> dict[str, float]:
         """Threads that serve whatever runs on their node are shared out by its services' time."""
-        if group.on == names.CLIENT or group.tier == names.CLIENT or group.name == OTHER_PROCESSES:
+        if group.on == names.CLIENT or group.tier == names.CLIENT or group.name in BYSTANDERS:
             return {}
         if group.tier in names.SERVER_ROLES:
             return {group.tier: 1.0}
@@ -121,7 +118,7 @@ class _Bookkeeper:
         sums = Sums(rows, "tier name node job log2_bytes", _HANDLER_SUMS, self._slices)
         for each in sums.within(self._shares):
             kinds[each.tier, each.name].append(each)
-        waits = self._waits()
+        waits = self._rpcs.handler_waits.within(self._shares, self._tiers.workload.stacks.waiting)
         for (role, name), handled in kinds.items():
             if role in names.SERVER_ROLES and total(handled, "cpu_ns"):
                 node = max(handled, key=lambda each: each.cpu_ns).node
@@ -162,33 +159,15 @@ class _Bookkeeper:
     def _capture(self, node: int) -> Capture:
         return next(each for each in self._record.run.captures if each.node == node)
 
-    def _waits(self) -> dict[tuple[str, str], dict[frames.Frames, float]]:
-        """By role and kind, the handlers' sleeps that have a stack."""
-        waits, places = run_table(self._record, "waits"), places_of(self._record.recording)
-        waits = waits[waits["syscall"].str.startswith("rpc ").to_numpy() & (waits["stack"] > 0)]
-        threads: pd.DataFrame = run_table(self._record, "threads").drop_duplicates(
-            ["node", "thread"]
-        )
-        at = ByNode(threads, "thread").positions(waits)
-        waits = waits.assign(name=np.append(threads["name"].to_numpy(), "")[at])
-        found: dict[tuple[str, str], dict[frames.Frames, float]] = defaultdict(
-            lambda: defaultdict(float)
-        )
-        for each in Sums(waits, "name syscall stack", "blocked_ns", self._slices).within(
-            self._shares
-        ):
-            key = places.role("kernel", each.name)[1] or "", names.served_rpc(each.syscall) or ""
-            if each.blocked_ns:
-                found[key][self._tiers.workload.stacks.waiting(each.stack)] += each.blocked_ns
-        return found
-
     def _per_rpc(
         self, account: Account, count: float, switches: float, on: str, handled: list[Group]
     ) -> ServerAccount:
         workload, cpu_ns = self._tiers.workload, account.bucket_ns(*frames.ON_CPU)
         counts = dict.fromkeys(THREAD_COUNTERS, 0.0)
         counts |= {"cpu_ns": cpu_ns / count, "voluntary_switches": switches / count}
-        frequency_hz = self._record.run.captures[-1].frequency_hz
+        captures = self._record.run.captures
+        there = (each for each in captures if self._on.get(each.node) == on)
+        frequency_hz = next(there, captures[-1]).frequency_hz
         return ServerAccount(
             entries=defaultdict(float, {key: ns / count for key, ns in account.entries.items()}),
             probes={probe: ns / count for probe, ns in account.probes.items()},

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from kptiprof.analysis.cluster.crosscheck import SENT_RPCS, SLACK, tallies_of
 from kptiprof.analysis.runs.sides import RunRecord
+from kptiprof.tracer.recording.gaps import FUNCTIONS
 from kptiprof.tracer.recording.nodes import node_set
 
-SAMPLER, ALL_FUNCTIONS = "the sampler", "every function"
+SAMPLER, ALL_FUNCTIONS, SHED = "the sampler", "every function", "what a budget shed"
 # What rests on a probe.
 LEDGER, RPCS, SERVERS, FUNCTION = "ledger", "rpcs", "servers", "function"
 _CLIENT_FUNCTIONS = ("ll_", "mdc_", "ptl_send_rpc", "LNetPut")
@@ -28,13 +29,23 @@ class SilentProbe:
 
 
 def silent_probes(records: Iterable[RunRecord]) -> list[SilentProbe]:
+    records = list(records)
     found = [each for record in records for each in (*_by_counters(record), *_by_trial(record))]
+    found += [each for record in records for each in _by_budget(record)]
     found.sort(key=lambda each: (-(each.counted or 0), each.probe, each.node))
     return list({(each.probe, each.node): each for each in found}.values())
 
 
 def withheld(records: Iterable[RunRecord]) -> set[str]:
     return {each.withholds for each in silent_probes(records)}
+
+
+def _by_budget(record: RunRecord) -> Iterable[SilentProbe]:
+    """Counts from the start of a run alone would pass for those of all of it."""
+    shed = [each.node for each in record.run.captures if FUNCTIONS in each.shed]
+    clients = set(record.pool.clients) if shed else set()
+    for node in shed:
+        yield SilentProbe(SHED, record.node_name(node), None, RPCS if node in clients else SERVERS)
 
 
 def _by_counters(record: RunRecord) -> Iterable[SilentProbe]:

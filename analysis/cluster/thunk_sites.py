@@ -14,7 +14,7 @@ from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.sums import ByNode, Sums, grouped, run_table, slices_of
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Positions
-from kptiprof.analysis.stacks.places import OTHER_PROCESSES, WORKLOAD, places_of
+from kptiprof.analysis.stacks.places import BYSTANDERS, WORKLOAD, places_of
 
 CALL, JUMP, RETURN = "call", "jump", "return"
 WORKING = ThreadGroup(WORKLOAD)
@@ -78,7 +78,7 @@ def _accounts(workload: WorkloadAccount) -> dict[ThreadGroup, tuple[Account, flo
     if has_tiers(workload):
         slices, cpu, _, _ = prepared(workload)
         for group, account in cpu.within(slices.shares(workload.span)).items():
-            if not (group.is_workload or (group.name == OTHER_PROCESSES and workload.concurrency)):
+            if not (group.is_workload or (group.name in BYSTANDERS and workload.concurrency)):
                 accounts[group] = account, workload.span.work
     return accounts
 

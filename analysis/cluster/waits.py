@@ -1,9 +1,12 @@
 """What servers and helper threads waited for."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
+from kptiprof.analysis.cluster import names
 from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import ByNode, Slices, Sums, run_table
@@ -16,16 +19,12 @@ HelperWait = tuple[str, str, str]
 
 
 class HelperWaits:
-    """Kernel threads' sleeps inside probed functions. Only those have a stack every time."""
+    """Kernel threads' sleeps inside probed functions and handlers, where they are not idle."""
 
     def __init__(self, record: RunRecord, slices: Slices) -> None:
         self._places, self._names = places_of(record.recording), WaitNames(record)
-        threads = run_table(record, "threads").drop_duplicates(["node", "thread"])
-        threads = threads[threads["kind"] == "kernel"]
         waits = run_table(record, "waits")
-        waits = waits[~waits["thinned"].to_numpy()]
-        at = ByNode(threads, "thread").positions(waits)
-        waits = waits.assign(name=np.append(threads["name"].to_numpy(), "")[at])[at >= 0]
+        waits = _of_kernel_threads(record, waits[~waits["thinned"].to_numpy()])
         self._sums = Sums(waits, "name stack", "blocked_ns", slices)
 
     def within(self, shares: Floats) -> dict[HelperWait, float]:
@@ -36,3 +35,35 @@ class HelperWaits:
                 role, tier = self._places.role("kernel", each.name)
                 totals[name, role, tier or ""] += each.blocked_ns
         return totals
+
+
+class HandlerWaits:
+    """The sleeps of servers' threads between taking up an RPC, of any job, and replying."""
+
+    def __init__(self, record: RunRecord, slices: Slices) -> None:
+        self._places, waits = places_of(record.recording), run_table(record, "waits")
+        waits = waits[waits["syscall"].str.startswith("rpc ").to_numpy() & (waits["stack"] > 0)]
+        waits = _of_kernel_threads(record, waits)
+        self._sums = Sums(waits, "name syscall stack", "blocked_ns", slices)
+
+    def within(
+        self, shares: Floats, path_of: Callable[[int], frames.Frames]
+    ) -> dict[tuple[str, str], dict[frames.Frames, float]]:
+        """By role and kind of RPC, and then by the path of each stack."""
+        found: dict[tuple[str, str], dict[frames.Frames, float]] = defaultdict(
+            lambda: defaultdict(float)
+        )
+        for each in self._sums.within(shares):
+            role, rpc = self._places.role("kernel", each.name)[1], names.served_rpc(each.syscall)
+            # A thread that never replied is still marked with its RPC when it has gone idle.
+            if each.blocked_ns and not names.is_idling(self._places.stacks[each.stack]):
+                found[role or "", rpc or ""][path_of(each.stack)] += each.blocked_ns
+        return found
+
+
+def _of_kernel_threads(record: RunRecord, waits: pd.DataFrame) -> pd.DataFrame:
+    """Each with its thread's `name`."""
+    threads = run_table(record, "threads").drop_duplicates(["node", "thread"])
+    threads = threads[threads["kind"] == "kernel"]
+    at = ByNode(threads, "thread").positions(waits)
+    return waits.assign(name=np.append(threads["name"].to_numpy(), "")[at])[at >= 0]

@@ -57,7 +57,7 @@ def remove_unsampled_cost(accounts: Sequence[WorkloadAccount], one_state: bool) 
 
 def _remove_sampler(accounts: Sequence[WorkloadAccount]) -> None:
     """No sample sees another, so their time is spread over all the code that they interrupted."""
-    costs = [_sample_ns(each.record, each.record.capture) for each in accounts]
+    costs = [sample_ns(each.record, each.record.capture) for each in accounts]
     if not (known := list(filter(None, costs))):
         return
     for account, own_ns in zip(accounts, costs, strict=True):
@@ -207,7 +207,7 @@ def switch_probe_ns(calibration: Calibration, sampled_ns: float = -np.inf) -> fl
     return max(added_ns - _SYSCALLS_PER_SWITCH * syscall_ns, 0.0)
 
 
-def _sample_ns(record: RunRecord, capture: Capture | None) -> float | None:
+def sample_ns(record: RunRecord, capture: Capture | None) -> float | None:
     """A busy node preempts the calibration, which takes that for a sample. Other runs show it."""
     if not (capture and capture.calibration and (own_ns := capture.calibration.sample_ns)):
         return None
@@ -226,5 +226,5 @@ def _least_sample_ns(recording: Recording) -> dict[int, float]:
 
 def sampler_share(record: RunRecord, capture: Capture) -> float:
     """Of any thread's CPU time on that node."""
-    each_ns = _sample_ns(record, capture) or 0.0
+    each_ns = sample_ns(record, capture) or 0.0
     return min(each_ns * capture.frequency_hz / 1e9, _LARGEST_SAMPLER_SHARE)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from kptiprof.analysis.cluster.phase import PhaseLedger, nest
 from kptiprof.analysis.cluster.silence import LEDGER, withheld
+from kptiprof.analysis.cluster.tracing_cost import TracingCost, tracing_costs
 from kptiprof.analysis.ledger.events import EventDeltas
 from kptiprof.analysis.ledger.ledger import draw_up_ledger, prepare_accounts
 from kptiprof.analysis.ledger.loss import phase_loss
@@ -58,6 +60,11 @@ class Comparison:
     @property
     def crossing_fit(self) -> CrossingFit | None:
         return fit_crossings(phase.loss for phase in self.phases if phase.split)
+
+    @cached_property
+    def tracing_costs(self) -> list[TracingCost]:
+        """Over both sides."""
+        return tracing_costs(self.base.traced + self.new.traced)
 
     @property
     def lost_figures(self) -> list[str]:

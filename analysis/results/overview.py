@@ -1,6 +1,7 @@
 """What one side shows on its own: its runs, its syscalls, and where its time went."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +12,7 @@ from kptiprof.analysis.cluster.functions import FunctionRow, function_rows
 from kptiprof.analysis.cluster.silence import LEDGER, withheld
 from kptiprof.analysis.cluster.spread import Spread, find_spreads
 from kptiprof.analysis.cluster.summary import TierBreakdown, break_down_tiers
+from kptiprof.analysis.cluster.tracing_cost import TracingCost, tracing_costs
 from kptiprof.analysis.ledger.account import mean_entries
 from kptiprof.analysis.ledger.breakdown import BucketTime, PathTime, bucket_times, path_times
 from kptiprof.analysis.ledger.events import EventCount, event_counts
@@ -82,6 +84,10 @@ class Overview:
     processes: list[ProcessRow]
     phases: list[Breakdown]
     splits: list[SplitPhase]
+
+    @cached_property
+    def tracing_costs(self) -> list[TracingCost]:
+        return tracing_costs(shown_runs(self.side))
 
     @property
     def event_counts(self) -> list[EventCount]:

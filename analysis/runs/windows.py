@@ -1,4 +1,4 @@
-"""Estimates syscall counts from the brief windows in which `record --light` counted them."""
+"""Estimates syscall counts from the brief windows in which a light recording counted them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ _SLICE = ["node", "slice"]
 _THREAD_COUNTS = ["syscalls", "io_calls"]
 # The probe cannot have taken more of a window than this.
 _MOST_PROBE_SHARE = 0.75
+# Until a budget sheds the syscall probes, a window is its whole slice.
+_WHOLE = 0.99
 # The probe's cost is calibrated on a null loop, and may be off by this much elsewhere.
 _CORRECTION_ERROR = 0.5
 
@@ -100,7 +102,8 @@ class Windows:
         probed_ns = rows["syscalls"] * rows["node"].map(probe_ns).astype(float).fillna(0.0)
         probed_ns /= threads_in(self.recording, self.run, pa.Table.from_pandas(rows))
         free_share = 1 - (probed_ns / rows["open_ns"]).clip(0, _MOST_PROBE_SHARE)
-        rows["factor"] = rows["length_ns"] / (rows["open_ns"] * free_share)
+        is_whole = rows["open_ns"] >= _WHOLE * rows["length_ns"]
+        rows["factor"] = (rows["length_ns"] / (rows["open_ns"] * free_share)).mask(is_whole, 1.0)
         return rows[[*_SLICE, "thread", *_THREAD_COUNTS, "factor"]].drop_duplicates(
             [*_SLICE, "thread"]
         )
@@ -111,7 +114,7 @@ class Windows:
         sums = threads.groupby(_SLICE)[["whole", "syscalls"]].sum()
         factors = (sums["whole"] / sums["syscalls"]).rename("factor").reset_index()
         rows = self._for_each_slice("syscalls").merge(factors, how="left", on=_SLICE)
-        plain = rows["length_ns"] / rows["open_ns"]
+        plain = (rows["length_ns"] / rows["open_ns"]).clip(lower=1)
         factor = rows["factor"].fillna(plain)
         counted = rows["count"]
         return rows.assign(

@@ -13,6 +13,10 @@ from kptiprof.tracer.recording.packs import catalog_of
 WORKLOAD = "workload"
 OTHER_PROCESSES = "other processes"
 OTHER_KERNEL_THREADS = "other kernel threads"
+COLLECTOR = "kptiprof's collector"
+# Neither the workload, nor at work for it.
+BYSTANDERS = (OTHER_PROCESSES, COLLECTOR)
+COLLECTOR_THREAD = "kptiprof-collec"
 
 
 class Places:
@@ -25,6 +29,12 @@ class Places:
         """By function, for those that have one."""
         found = {name: self.catalog.layer_of(name, at) for name, at in self.stacks.modules.items()}
         return {name: layer for name, layer in found.items() if layer}
+
+    @cached_property
+    def main_functions(self) -> set[str]:
+        """Those that run about once for a syscall or an RPC, probed or not."""
+        packs = self.catalog.packs.values()
+        return {point.function for pack in packs for point in pack.select("calls")}
 
     @cached_property
     def _network_file_systems(self) -> set[str]:
@@ -50,6 +60,8 @@ class Places:
         """What a thread is for, and its tier if it works for only one."""
         if kind == WORKLOAD:
             return WORKLOAD, CLIENT
+        if name == COLLECTOR_THREAD:
+            return COLLECTOR, None
         threads = self.catalog.threads_of(name)
         if threads is None:
             return OTHER_KERNEL_THREADS if kind == "kernel" else OTHER_PROCESSES, None

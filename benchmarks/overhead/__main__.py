@@ -26,15 +26,10 @@ from benchmarks.overhead.tracers import (
     installed_tracers,
 )
 from benchmarks.overhead.workloads import Workload, build_loops, installed_workloads, loop_figures
+from benchmarks.tables import print_table
 
 # Costs of a percent or so, which need many more rounds than the rest.
 SMALL_COSTS = ((LIGHT, "null syscall"), (LIGHT, "4 KiB read"), (DEFAULT, "IOR 1 MiB"))
-
-
-def print_table(heading: list[str], rows: list[list[str]]) -> None:
-    print()
-    for row in (heading, ["---"] * len(heading), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def take_turns(workload: Workload, tracers: list[Tracer], rounds: int) -> dict[str, list[str]]:

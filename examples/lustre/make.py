@@ -1,21 +1,19 @@
 """Makes the recordings beside it: python -m examples.lustre.make NAME. See README.md."""
 
-import os
 import shutil
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.open_mpi import ONE_RANK
+from benchmarks.one_guest_lustre import run_on_lustre, supplied_guest
 from benchmarks.servers.paced import Load, record_loads
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
-from kptiprof.tracer.guests import Guest, run_in_guest
+from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.sweep.states import make_state
 
-LUSTRE_UP = Path(__file__).resolve().parents[2] / "tests/lustre/lustre-up.sh"
 _IOR = "ior -k -t 4k -b 24m -o /mnt/lustre/ior"
 # Giving up its locks empties the client's cache, so that the reads reach the OSS.
 _UNCACHE = 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"'
@@ -33,7 +31,7 @@ def record_servers(name: str, guest: Guest) -> None:
 
 def record_ior(name: str, guest: Guest) -> None:
     word = name.replace("ior-", "pti=")
-    guest = replace(guest, parameters=(word,), accelerator="tcg")
+    guest = replace(guest, parameters=(word,))
     _record_alone(name, guest, f"--repeat 5 --frequency 199 --label '{word}, emulated'", _IOR_BOTH)
 
 
@@ -46,31 +44,20 @@ def record_mdtest(name: str, guest: Guest) -> None:
 
 
 def _record_alone(name: str, guest: Guest, options: str, benchmark: str) -> None:
-    # A sender then blocks before its server runs, as it would if they had a node each.
-    commands = ["echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features"]
-    commands += [f"bash {LUSTRE_UP} alone wbcfs", f"{benchmark} >/dev/null"]
+    commands = [f"{benchmark} >/dev/null"]
     # On the instruction clock, each write to the host would add the host's delay.
     commands.append(f"kptiprof record --raw -q {options} -o /dev/shm/{name} -- {benchmark}")
     commands.append(f"cp -r /dev/shm/{name} .")
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        guest = replace(guest, cpus=1, memory_mib=3072, writable=(work,), timeout_s=3600)
-        result = run_in_guest(guest, ["sh", "-ec", "\n".join(commands)], work, ONE_RANK)
-        if result.status:
-            sys.exit(result.stderr)
+        run_on_lustre(replace(guest, writable=(work,)), ["sh", "-ec", "\n".join(commands)], work)
         target = Path(__file__).with_name(f"{name}.kprof")
         write_recording(pack(Spool(work / name)), target, force=True)
 
 
 if __name__ == "__main__":
-    supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}", "") for name in ("KERNEL", "SETUP")]
     kinds = {"ior": record_ior, "mdtest": record_mdtest, "servers": record_servers}
     makers = {f"{kind}-{state}": kinds[kind] for kind in kinds for state in ("off", "on")}
-    if len(sys.argv) != 2 or sys.argv[1] not in makers or not all(supplied):
-        sys.exit(
-            f"usage: python -m examples.lustre.make {'|'.join(makers)}\n"
-            "It needs a Lustre in KPTIPROF_LUSTRE_KERNEL and KPTIPROF_LUSTRE_SETUP; "
-            "see docs/platforms.md."
-        )
-    kernel, setup = map(Path, supplied)
-    makers[sys.argv[1]](sys.argv[1], Guest(kernel, setup=setup))
+    if len(sys.argv) != 2 or sys.argv[1] not in makers:
+        sys.exit(f"usage: python -m examples.lustre.make {'|'.join(makers)}")
+    makers[sys.argv[1]](sys.argv[1], supplied_guest("tcg"))

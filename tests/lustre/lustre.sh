@@ -11,10 +11,12 @@ record() {
 }
 
 workloads() {
-    record crowd -- perl "$here/../guest/crowd.pl" crowd 20
-    record mdtest -- mpirun -np 2 mdtest -n 50 -u -d md
+    record crowd --probes lustre:calls -- perl "$here/../guest/crowd.pl" crowd 20
+    record mdtest --probes lustre:calls -- mpirun -np 2 mdtest -n 50 -u -d md
+    record default -- mdtest -n 50 -d md
+    record budget --budget 1 -- mdtest -n 200 -d md
     local ior='mpirun -np 2 ior -F -t 1m -b 8m -o ior'
-    record ior -- sh -c "$ior -w -e -k && lctl set_param 'ldlm.namespaces.*osc*.lru_size=clear' &&
+    record ior --probes lustre:calls -- sh -c "$ior -w -e -k && lctl set_param 'ldlm.namespaces.*osc*.lru_size=clear' &&
         $ior -r"
     kptiprof probes lustre --json >"$out/probes.json"
     lctl set_param jobid_var=disable
@@ -24,7 +26,7 @@ workloads() {
 servers() {
     modprobe -a obdecho lnet_selftest
     size=16 nobjhi=1 thrhi=1 case=disk targets=lustre-OST0000 rslt_loc=/tmp \
-        record obdfilter -- obdfilter-survey
+        record obdfilter --probes lustre:calls -- obdfilter-survey
     export LST_SESSION=$$
     lst new_session test
     lst add_group nodes "$(lctl list_nids | head -1)"

@@ -12,8 +12,8 @@ on_server() {
 }
 
 benchmarks() {
-    record mdtest --mds server --oss server -- mdtest -n 40 -d /mnt/lustre/md
-    record ior --mds server --oss server -- \
+    record mdtest --probes lustre:calls --mds server --oss server -- mdtest -n 40 -d /mnt/lustre/md
+    record ior --probes lustre:calls --mds server --oss server -- \
         ior -w -r -e --posix.odirect -t 1m -b 8m -o /mnt/lustre/ior
 }
 

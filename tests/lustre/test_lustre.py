@@ -80,6 +80,25 @@ def test_workloads_count_as_lustre_does(made):
     assert [check.probed for check in exact] == [check.counted for check in exact]
 
 
+def test_workloads_have_their_counts_and_tiers_with_the_default_probes(made):
+    overview = survey(side(made("workloads") / "default"))
+    create = next(row for row in overview.functions if row.name == "mdt_reint_create")
+    assert create.mechanism == "counter"
+    assert 50 <= create.count < 60
+    assert [(e.function, e.agrees) for e in overview.counter_checks] == [
+        ("tgt_request_handle", True)
+    ]
+    assert next(e for e in overview.phases[0].by_tier.rpcs if e.name == "mds_reint").matched_by
+
+
+def test_workloads_lose_their_function_probes_to_a_small_budget(made):
+    overview = survey(side(made("workloads") / "budget"))
+    assert "functions" in overview.tracing_costs[0].shed
+    assert not overview.functions
+    assert not overview.phases[0].by_tier.rpcs
+    assert overview.phases[0].total_ns
+
+
 def test_workloads_fire_the_right_roles(made):
     mdtest, ior = (survey(side(made("workloads") / name)) for name in ("mdtest", "ior"))
     assert roles_calling(mdtest, "mdc_close") == {"workload"}

@@ -15,7 +15,16 @@ from kptiprof.tracer.capture import stream
 from kptiprof.tracer.errors import KptiprofError
 from kptiprof.tracer.system.privilege import own_collector, privileged_command
 
-FAST_PATHS = ("task-btf", "mmap", "batch", "cycles", "fentry", "kprobes", "shared-events")
+FAST_PATHS = (
+    "task-btf",
+    "mmap",
+    "batch",
+    "cycles",
+    "fentry",
+    "kprobes",
+    "shared-events",
+    "task-iterator",
+)
 DEFAULT_FREQUENCY_HZ = 997  # prime, so that it does not beat with a timer
 DEFAULT_SLICE_MS = 100
 # Each sample, and each window's attaching, interrupts the workload.
@@ -35,6 +44,7 @@ class TraceOptions:
     backend: str = "libbpf"
     may_fall_back: bool = False  # to the best other back end that works
     user_stacks: bool = False
+    budget_pct: float | None = None
 
     def arguments(self) -> list[str]:
         return [
@@ -42,6 +52,7 @@ class TraceOptions:
             f"--slice-ms={self.slice_ms}",
             *([f"--map-entries={self.map_entries}"] if self.map_entries else []),
             *["--light"] * self.light,
+            *([f"--budget-ppm={self.budget_pct * 1e4:.0f}"] if self.budget_pct else []),
             *["--user-stacks"] * self.user_stacks,
             *(f"--without={feature}" for feature in self.without),
             *([] if self.job_of is None else [f"--job-of={self.job_of}"]),

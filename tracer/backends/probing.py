@@ -35,6 +35,7 @@ REFUSALS = {
     "no-tracefs": "tracefs is not mounted on /sys/kernel/tracing",
     "tracefs-denied": "tracefs may not be written: that needs root, and no lockdown",
     "not-loaded": "the kernel would not load the probe program",
+    "shed": "it was detached to keep to the budget",
     "silent": "it attached but did not fire; kernel.ftrace_enabled or kprobes/enabled may be 0",
 }
 # The modules that a node has loaded, and its mounts.

@@ -271,10 +271,26 @@ class Slice(_Line):
 
 
 class Window(_Line):
-    """Under --light: for how long this slice's syscalls were counted."""
+    """Under --light or a budget: for how long this slice's syscalls were counted."""
 
     slice: Number
     open_ns: Number
+    is_whole: Number = 0
+
+
+class Polled(_Line):
+    """From here on, the threads' times are the kernel's own totals."""
+
+
+class Budget(_Line):
+    ppm: Number
+
+
+class Shed(_Line):
+    """To keep to the budget. `monotonic_ns` is 0 before tracing began."""
+
+    what: str
+    monotonic_ns: Number
 
 
 class Complete(_Line):
@@ -335,6 +351,9 @@ Line = (
     | Count
     | Slice
     | Window
+    | Polled
+    | Budget
+    | Shed
     | Complete
     | Calibration
     | End

@@ -257,7 +257,7 @@ class _CaptureReader:
                 start_ns, end_ns = map(self._clock.since_start, (line.start_ns, line.end_ns))
                 self._sliced["slices"].append((line.slice, start_ns, end_ns))
             case stream.Window():
-                self.capture.light = True
+                self.capture.light |= not line.is_whole
                 self._counted_ns += line.open_ns
                 self._sliced["windows"].append((line.slice, line.open_ns))
             case stream.Complete():
@@ -280,6 +280,13 @@ class _CaptureReader:
                 self.capture.builds[stream.readable(line.module)] = line.id
             case stream.Lost():
                 self.capture.lost[line.kind] = line.count
+            case stream.Polled():
+                self.capture.polled = True
+            case stream.Budget():
+                self.capture.budget_pct = line.ppm / 1e4
+            case stream.Shed():
+                when_ns = line.monotonic_ns and self._clock.since_start(line.monotonic_ns)
+                self.capture.shed.setdefault(line.what, max(when_ns, 0))
             case stream.Fallback():
                 self.capture.fallbacks.append(line.feature)
             case stream.Collector():
@@ -359,6 +366,8 @@ class _CaptureReader:
         points = self.capture.points = self._probed.points
         if points and not any(point.mechanism for point in points):
             self.capture.fallbacks.append("function-probes")
+        for point in points if gaps.FUNCTIONS in self.capture.shed else ():
+            point.mechanism, point.refusal = "", point.refusal or "shed"
         if self.capture.light:
             uncounted = [] if self._counted_ns else [gaps.SYSCALLS, gaps.THREAD_SYSCALLS]
             self.capture.unmeasured = [gaps.SYSCALL_RESULTS, *uncounted]

@@ -231,10 +231,28 @@ static int keep_only(int channel)
     return 3;
 }
 
-void calibrate_and_detach(struct probes *probes, struct function_probes *functions,
-                          const struct sampler *sampler, unsigned mitigations)
+static double added_ns(uint64_t plain_ps, uint64_t traced_ps, double of_others_ns)
 {
-    uint64_t unwinding_ns = sampler_mean_unwinding_ns(probes);
+    return MAX(((double)traced_ps - plain_ps) / 1000 - of_others_ns, 0);
+}
+
+static struct unit_costs costs_between(const struct timings *plain, const struct timings *traced)
+{
+    struct unit_costs costs = {.sample_ns = traced->sample_ns};
+
+    costs.syscall_ns = added_ns(plain->syscall_ps, traced->syscall_ps, 0);
+    costs.switch_ns = added_ns(plain->switch_ps, traced->switch_ps, 2 * costs.syscall_ns);
+    for (enum mechanism each = 0; each < MECHANISMS; each++)
+        costs.hit_ns[each] =
+            added_ns(plain->canary_ps[each], traced->canary_ps[each], costs.syscall_ns) / 2;
+    return costs;
+}
+
+struct unit_costs calibrate_and_detach(struct probes *probes, struct function_probes *functions,
+                                       const struct sampler *sampler, unsigned mitigations)
+{
+    struct sampler_totals sampled = sampler_totals(probes);
+    uint64_t unwinding_ns = sampled.unwinding_ns / MAX(sampled.samples, 1);
     struct timings traced, plain, touched;
     int channel[2];
     bool measured;
@@ -242,7 +260,7 @@ void calibrate_and_detach(struct probes *probes, struct function_probes *functio
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel) || (child = fork()) < 0) {
         stream_fallback("calibration");
-        return;
+        return (struct unit_costs){};
     }
     if (!child)
         serve(keep_only(channel[1]), functions, mitigations);
@@ -260,7 +278,7 @@ void calibrate_and_detach(struct probes *probes, struct function_probes *functio
     waitpid(child, NULL, 0);
     if (!measured) {
         stream_fallback("calibration");
-        return;
+        return (struct unit_costs){};
     }
     stream_begin("calibration");
     stream_number(plain.syscall_ps);
@@ -274,4 +292,5 @@ void calibrate_and_detach(struct probes *probes, struct function_probes *functio
     stream_number(traced.sample_ns ? traced.sample_ns + unwinding_ns : 0);
     stream_number(touched.refill_ps);
     stream_end();
+    return costs_between(&plain, &traced);
 }

@@ -4,6 +4,12 @@
 #include "function_probes.h"
 #include "sampler.h"
 
+/* What the probes add to each event. All are 0 if the calibration failed. */
+struct unit_costs {
+    double syscall_ns, switch_ns, hit_ns[MECHANISMS];
+    double sample_ns; /* without unwinding */
+};
+
 /* Times the loops, detaches the probes, times them again, and streams both. */
-void calibrate_and_detach(struct probes *probes, struct function_probes *functions,
-                          const struct sampler *sampler, unsigned mitigations);
+struct unit_costs calibrate_and_detach(struct probes *probes, struct function_probes *functions,
+                                       const struct sampler *sampler, unsigned mitigations);

@@ -97,27 +97,32 @@ static void stream_growth(unsigned slice, unsigned call, const struct call_total
     stream_end();
 }
 
+void calls_init(const struct probes *probes)
+{
+    for (__u32 row = 1; row < probes_map_entries(probes, "calls"); row++)
+        if (bpf_map_update_elem(probes_map(probes, "free_call_rows"), NULL, &row, BPF_ANY))
+            fail("map", errno, "free_call_rows");
+}
+
 void calls_stream_slice(struct calls *calls, const struct probes *probes, unsigned slice)
 {
     struct call_totals *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
     int map = probes_map(probes, "calls");
-    struct seen_calls flags;
+    struct call_rows rows;
     __u32 first = 0;
 
-    if (bpf_map_lookup_elem(probes_map(probes, "seen_calls"), &first, &flags))
-        fail("map", errno, "seen_calls");
-    for (__u32 call = 0; call < MAX_CALLS; call++) {
+    if (bpf_map_lookup_elem(probes_map(probes, "call_rows"), &first, &rows))
+        fail("map", errno, "call_rows");
+    for (__u32 row = 1; row < MAX_CALLS && rows.call_in[row]; row++) {
         struct call_totals now;
 
-        if (!flags.seen[call])
-            continue;
-        if (bpf_map_lookup_elem(map, &call, per_cpu))
+        if (bpf_map_lookup_elem(map, &row, per_cpu))
             fail("map", errno, "calls");
-        if (!calls->reported[call])
-            calls->reported[call] = allocate(1, sizeof(now));
+        if (!calls->reported[row])
+            calls->reported[row] = allocate(1, sizeof(now));
         now = sum_over_cpus(per_cpu, probes->possible_cpus);
-        stream_growth(slice, call, calls->reported[call], &now);
-        *calls->reported[call] = now;
+        stream_growth(slice, rows.call_in[row] - 1, calls->reported[row], &now);
+        *calls->reported[row] = now;
     }
     free(per_cpu);
 }

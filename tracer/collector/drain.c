@@ -17,9 +17,10 @@ struct drain {
     char *keys, *values;
     entry_visitor *visit;
     void *context;
+    size_t count;
 };
 
-static bool drain_in_batches(const struct drain *drain)
+static bool drain_in_batches(struct drain *drain)
 {
     __u64 position;
     int error = 0;
@@ -31,6 +32,7 @@ static bool drain_in_batches(const struct drain *drain)
                                                 drain->values, &count, NULL);
         if (error && error != -ENOENT)
             return false;
+        drain->count += count;
         for (__u32 i = 0; i < count; i++)
             drain->visit(drain->context, drain->keys + i * drain->key_size,
                          drain->values + i * drain->value_size);
@@ -38,7 +40,7 @@ static bool drain_in_batches(const struct drain *drain)
     return true;
 }
 
-static void drain_one_by_one(const struct drain *drain)
+static void drain_one_by_one(struct drain *drain)
 {
     char *key = drain->keys, *next = drain->keys + drain->key_size;
     bool more = !bpf_map_get_next_key(drain->map, NULL, next);
@@ -49,11 +51,12 @@ static void drain_one_by_one(const struct drain *drain)
         if (!bpf_map_lookup_elem(drain->map, key, drain->values))
             drain->visit(drain->context, key, drain->values);
         bpf_map_delete_elem(drain->map, key);
+        drain->count++;
     }
 }
 
-void drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
-               void *context)
+double drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
+                 void *context)
 {
     struct bpf_map *map = probes_map_of_pair(probes, pair, generation);
     struct drain drain = {
@@ -74,4 +77,5 @@ void drain_map(struct probes *probes, const char *pair, unsigned generation, ent
         drain_one_by_one(&drain);
     free(drain.keys);
     free(drain.values);
+    return (double)drain.count / bpf_map__max_entries(map);
 }

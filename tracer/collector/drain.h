@@ -5,6 +5,6 @@
 
 typedef void entry_visitor(void *context, const void *key, const void *value);
 
-/* Visits and deletes every entry. */
-void drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
-               void *context);
+/* Visits and deletes every entry. Returns how full the map was. */
+double drain_map(struct probes *probes, const char *pair, unsigned generation, entry_visitor *visit,
+                 void *context);

@@ -173,14 +173,14 @@ static bool fires(const struct function_probes *functions, enum mechanism mechan
            (mechanism != BY_KPROBE || kprobes_are_all_listed());
 }
 
-static void refuse_as_silent(struct function_probes *functions, enum mechanism mechanism)
+static void withdraw(struct function_probes *functions, enum mechanism mechanism, const char *why)
 {
     struct points *points = &functions->points;
 
     for (struct site *site = points->sites; site < points->sites + points->count; site++) {
         if (site->mechanism == mechanism) {
             site->mechanism = UNATTACHED;
-            site->refusal = "silent";
+            site->refusal = why;
         }
     }
     functions->canaries[mechanism] = NULL;
@@ -216,7 +216,7 @@ void function_probes_attach(struct function_probes *functions, struct probes *pr
     kprobes_end_setup();
     for (enum mechanism mechanism = 0; mechanism < MECHANISMS; mechanism++)
         if (functions->canaries[mechanism] && !fires(functions, mechanism))
-            refuse_as_silent(functions, mechanism);
+            withdraw(functions, mechanism, "silent");
     if (lacks_a_hook(&functions->points))
         stream_fallback("rpc-hooks");
     if (functions->canaries[BY_FENTRY] && outermost_frame(probes, BY_FENTRY) != whole)
@@ -262,4 +262,20 @@ void function_probes_detach(void)
 {
     fentry_detach();
     kprobes_remove();
+}
+
+bool function_probes_are_attached(const struct function_probes *functions)
+{
+    for (size_t i = 0; i < functions->points.count; i++)
+        if (functions->points.sites[i].mechanism != UNATTACHED)
+            return true;
+    return false;
+}
+
+void function_probes_give_up(struct function_probes *functions)
+{
+    functions->control.counting = false;
+    publish(functions);
+    for (enum mechanism mechanism = 0; mechanism < MECHANISMS; mechanism++)
+        withdraw(functions, mechanism, "shed");
 }

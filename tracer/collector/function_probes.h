@@ -24,5 +24,8 @@ void function_probes_stop(struct function_probes *functions);
 /* Counts and times again, for the calibration. */
 void function_probes_resume(struct function_probes *functions);
 void function_probes_detach(void);
+bool function_probes_are_attached(const struct function_probes *functions);
+/* Detaches them in mid-session. */
+void function_probes_give_up(struct function_probes *functions);
 /* A syscall that does nothing but hit one function probe, if that mechanism has a canary. */
 void function_probes_hit_canary(enum mechanism mechanism);

@@ -36,6 +36,7 @@ void losses_stream(const struct probes *probes)
         [LOSS_WAITS] = "waits",
         [LOSS_STACKS] = "stacks",
         [LOSS_CUT_STACKS] = "cut_stacks",
+        [LOSS_SYSCALLS] = "syscalls",
         [LOSS_SYSCALL_EXITS] = "syscall_exits",
         [LOSS_SWITCHES] = "switches",
         [LOSS_THUNK_SAMPLES] = "thunk_samples",

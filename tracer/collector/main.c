@@ -10,9 +10,10 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "calibration.h"
+#include "budget.h"
 #include "calls.h"
 #include "clock.h"
 #include "event_counts.h"
@@ -24,7 +25,7 @@
 #include "stream.h"
 #include "thunks.h"
 #include "user_stacks.h"
-#include "windows.h"
+#include "light.h"
 #include "losses.h"
 #include "memory.h"
 
@@ -32,6 +33,9 @@
 /* Slices lengthen as a run goes on, up to what the maps are sized for. */
 #define SLICES_PER_ELAPSED_TIME 200
 #define LONGEST_SLICE_NS (1000 * NS_PER_MS)
+#define CROWDED_MAP 0.5
+/* A budget may lengthen them further. */
+#define LONGEST_SHED_SLICE_MS 8000
 /* Far longer than any probe runs. */
 #define SETTLE_US 2000
 
@@ -43,13 +47,16 @@ struct session {
     struct threads threads;
     struct calls calls;
     struct profile profile;
-    struct windows windows;
+    struct light light;
+    struct budget budget;
     struct user_stacks user_stacks;
     int stop_signals;
     unsigned slice;
     uint64_t start_ns, slice_start_ns, slice_start_cpu_ns;
     /* Slices keep to a beat from here on, so that those of all nodes end together. */
     uint64_t first_beat_ns, last_beat_ns;
+    uint64_t longest_slice_ns; /* that the maps can hold */
+    double fullest_map;
 };
 
 enum event {
@@ -127,9 +134,10 @@ static void start(struct session *session)
     probes_load(&session->probes, options,
                 function_probes_plan(&session->functions, &session->profile.symbols, options));
     threads_init(&session->threads, &session->probes);
+    calls_init(&session->probes);
     session->profile.threads = &session->threads;
     symbols_finish_reading(&session->profile.symbols);
-    windows_init(&session->windows, &session->probes);
+    light_init(&session->light, &session->probes);
     for (size_t i = 0; i < options->root_count; i++) {
         probes_add_root(&session->probes, options->roots[i], options->only_uid);
         mappings_watch(&session->profile.mappings, options->roots[i]);
@@ -146,8 +154,13 @@ static void start(struct session *session)
     probes_attach(&session->probes);
     session->start_ns = session->slice_start_ns = monotonic_ns();
     session->first_beat_ns = session->last_beat_ns = session->start_ns;
+    session->longest_slice_ns = LONGEST_SLICE_NS;
     if (options->roots_are_running || options->kernel_threads)
         visit_every_cpu(session->probes.possible_cpus);
+    if (options->is_light)
+        light_begin_windows(&session->light);
+    if (options->is_light && session->probes.can_poll)
+        light_begin_polling(&session->light);
 
     session->slice_start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     stream_begin("ready");
@@ -174,7 +187,8 @@ static uint64_t next_beat_ns(const struct session *session)
     do {
         uint64_t grown_ns = (beat_ns - session->first_beat_ns) / SLICES_PER_ELAPSED_TIME;
 
-        length_ns = MAX(session->options.slice_ms * NS_PER_MS, MIN(grown_ns, LONGEST_SLICE_NS));
+        length_ns =
+            MAX(session->options.slice_ms * NS_PER_MS, MIN(grown_ns, session->longest_slice_ns));
         beat_ns += length_ns;
     } while (beat_ns < session->slice_start_ns + length_ns / 2);
     return beat_ns;
@@ -194,10 +208,10 @@ static enum event wait_for_event(struct session *session)
     };
     char request;
 
-    windows_plan(&session->windows, end_ns);
+    light_plan_window(&session->light, end_ns);
     /* Polls at least once, so that a collector that has fallen behind can still be stopped. */
     do {
-        uint64_t window_ns = windows_take_if_due(&session->windows);
+        uint64_t window_ns = light_take_window_if_due(&session->light);
         uint64_t period_ns = sampler_vary_if_due(&session->sampler);
         uint64_t wake_ns = MIN(MIN(window_ns, period_ns), end_ns);
         struct timespec timeout;
@@ -215,7 +229,7 @@ static enum event wait_for_event(struct session *session)
                 return STOP_AND_CALIBRATE;
             session->first_beat_ns = session->last_beat_ns = monotonic_ns();
             end_ns = MIN(next_beat_ns(session), stop_ns);
-            windows_plan(&session->windows, end_ns);
+            light_plan_window(&session->light, end_ns);
         }
         read_news(session);
     } while (now_ns < end_ns);
@@ -228,7 +242,11 @@ static void drain(struct session *session, unsigned slice)
 {
     read_news(session);
     user_stacks_stream_slice(&session->user_stacks, &session->threads, slice);
-    profile_stream_slice(&session->profile, &session->probes, slice % 2, slice);
+    session->fullest_map =
+        profile_stream_slice(&session->profile, &session->probes, slice % 2, slice);
+    if (session->fullest_map > CROWDED_MAP)
+        session->longest_slice_ns =
+            MIN(session->longest_slice_ns, (monotonic_ns() - session->slice_start_ns) * 3 / 4);
     function_probes_stream_slice(&session->functions, slice);
     losses_stream(&session->probes);
     stream_loss("mappings", session->sampler.lost_news);
@@ -241,40 +259,109 @@ static void drain(struct session *session, unsigned slice)
     stream_end();
 }
 
-static void stream_own_time(struct session *session)
+/* Returns that of this slice. */
+static uint64_t stream_own_time(struct session *session)
 {
-    uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session->slice_start_cpu_ns;
 
     stream_begin("collector");
-    stream_number(cpu_ns - session->slice_start_cpu_ns);
+    stream_number(cpu_ns);
     stream_number(sampler_online_cpus(&session->sampler));
     stream_number(session->slice);
     stream_end();
-    session->slice_start_cpu_ns = cpu_ns;
+    session->slice_start_cpu_ns += cpu_ns;
+    return cpu_ns;
+}
+
+static void keep_to_budget(struct session *session, uint64_t collector_ns, uint64_t length_ns)
+{
+    struct budget *budget = &session->budget;
+    const struct lightness *state = &session->light.state;
+    enum expense expense;
+
+    budget->can_shed[EXPENSE_FUNCTIONS] = function_probes_are_attached(&session->functions);
+    budget->can_shed[EXPENSE_SYSCALLS] = !state->has_windows;
+    budget->can_shed[EXPENSE_SCHEDULER] = session->probes.can_poll && !state->is_polled;
+    budget->can_shed[EXPENSE_SLICES] = session->options.slice_ms < LONGEST_SHED_SLICE_MS && session->fullest_map < CROWDED_MAP / 2;
+    expense = budget_review(budget, &session->probes, &session->threads, collector_ns, length_ns);
+    if (expense == EXPENSES)
+        return;
+    if (expense == EXPENSE_FUNCTIONS) {
+        function_probes_give_up(&session->functions);
+    } else if (expense == EXPENSE_SYSCALLS) {
+        light_begin_windows(&session->light);
+    } else if (expense == EXPENSE_SCHEDULER) {
+        light_begin_polling(&session->light);
+        budget->costs.switch_ns = budget->spent_ns[EXPENSE_SCHEDULER] = 0;
+    } else {
+        session->options.slice_ms =
+            MIN(2 * MAX(session->options.slice_ms, length_ns / NS_PER_MS), LONGEST_SHED_SLICE_MS);
+    }
+    budget_stream_shed(expense, monotonic_ns());
+    /* Detaching is paid for once, and shedding more would not win it back. */
+    budget->credit_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session->slice_start_cpu_ns;
 }
 
 /* A slice's maps are drained one slice later, when no probe can still be writing to them. */
 static void end_slice(struct session *session)
 {
     __u32 first = 0, generation = (session->slice + 1) % 2;
-    uint64_t now_ns;
+    uint64_t now_ns, collector_ns, length_ns;
 
     if (session->slice)
         drain(session, session->slice - 1);
+    light_poll(&session->light);
     if (bpf_map_update_elem(probes_map(&session->probes, "generation"), &first, &generation, 0))
         fail("map", errno, "generation");
     now_ns = monotonic_ns();
     threads_stream_slice(&session->threads, session->slice, now_ns);
-    stream_own_time(session);
+    length_ns = now_ns - session->slice_start_ns;
+    collector_ns = stream_own_time(session);
     calls_stream_slice(&session->calls, &session->probes, session->slice);
-    windows_stream_slice(&session->windows, session->slice);
+    light_stream_slice(&session->light, session->slice, length_ns);
     stream_begin("slice");
     stream_number(session->slice++);
     stream_number(session->slice_start_ns);
     stream_number(now_ns);
     stream_end();
+    if (session->options.budget_ppm && !session->threads.is_last_slice)
+        keep_to_budget(session, collector_ns, length_ns);
     stream_flush();
     session->slice_start_ns = now_ns;
+}
+
+static struct unit_costs calibrate(struct session *session)
+{
+    light_open_window(&session->light);
+    return calibrate_and_detach(&session->probes, &session->functions, &session->sampler,
+                                session->options.mitigations);
+}
+
+/* A child attaches the same probes to no target, so that nothing of the trial is recorded. */
+static struct unit_costs calibrate_in_advance(struct session *session)
+{
+    struct unit_costs costs = {};
+    int ends[2];
+    pid_t child;
+
+    stream_flush();
+    if (pipe(ends) || (child = fork()) < 0)
+        fail("fork", errno, "");
+    if (!child) {
+        session->options.root_count = session->options.follows_job = 0;
+        if (!freopen("/dev/null", "w", stdout))
+            _exit(1);
+        start(session);
+        sampler_stop(&session->sampler);
+        costs = calibrate(session);
+        exit(write(ends[1], &costs, sizeof(costs)) < 0);
+    }
+    close(ends[1]);
+    if (read(ends[0], &costs, sizeof(costs)) != sizeof(costs) || !costs.syscall_ns)
+        stream_fallback("budget");
+    close(ends[0]);
+    waitpid(child, NULL, 0);
+    return costs;
 }
 
 static int trace(struct caller caller, int argc, char **argv)
@@ -297,22 +384,22 @@ static int trace(struct caller caller, int argc, char **argv)
     session.stop_signals = catch_stop_signals();
     if (session.options.takes_user_stacks)
         session.user_stacks.channel = frame_rules_start(caller.uid ?: session.options.job_uid);
+    if (session.options.budget_ppm && !session.options.check_only)
+        budget_init(&session.budget, &session.options, calibrate_in_advance(&session));
     start(&session);
     while (!session.options.check_only && (event = wait_for_event(&session)) == SLICE_ENDED) {
         end_slice(&session);
         sampler_follow_hotplug(&session.sampler);
     }
+    session.threads.is_last_slice = true;
     end_slice(&session);
     function_probes_stop(&session.functions);
     usleep(SETTLE_US);
     drain(&session, session.slice - 1);
     sampler_stop(&session.sampler);
     stream_flush();
-    if (event == STOP_AND_CALIBRATE) {
-        windows_open(&session.windows);
-        calibrate_and_detach(&session.probes, &session.functions, &session.sampler,
-                             session.options.mitigations);
-    }
+    if (event == STOP_AND_CALIBRATE)
+        calibrate(&session);
     probes_detach(&session.probes);
     function_probes_detach();
     if (alone)

@@ -27,7 +27,8 @@ static const char usage[] =
     "  --own-jobs         refuse whatever is not the caller's own; for a sudoers line\n"
     "  --duration-ms N    stop after this long\n"
     "  --watch-stdin      stop when stdin ends; calibrate first if it gave a line\n"
-    "  --light            count syscalls for only 0.5% of the time, and time none\n"
+    "  --light            poll the threads, and count syscalls for only 0.5% of the time\n"
+    "  --budget-ppm N     shed probes to cost at most so many millionths of the CPU time\n"
     "  --user-stacks      unwind the user stacks of some syscalls\n"
     "  --frequency HZ     samples per second and CPU (997)\n"
     "  --slice-ms N       length of the first time slices (100)\n"
@@ -38,8 +39,8 @@ static const char usage[] =
     "  --btf FILE         take the kernel's types from this file\n"
     "  --count COUNTER    trace nothing; count TYPE:CONFIG:CONFIG1:CONFIG2:MODE:NAME in\n"
     "                     --await-exec's process (repeatable)\n"
-    "  --without NAME     do not use task-btf, mmap, batch, cycles, fentry, kprobes or\n"
-    "                     shared-events (repeatable)\n";
+    "  --without NAME     do not use task-btf, mmap, batch, cycles, fentry, kprobes,\n"
+    "                     shared-events or task-iterator (repeatable)\n";
 
 static _Noreturn void refuse(const char *what, const char *text)
 {
@@ -64,8 +65,8 @@ static unsigned positive(const char *text, long most)
 
 static unsigned fast_path_named(const char *name)
 {
-    static const char *const names[] = {"task-btf", "mmap",    "batch",        "cycles",
-                                        "fentry",   "kprobes", "shared-events"};
+    static const char *const names[] = {"task-btf", "mmap",    "batch",         "cycles",
+                                        "fentry",   "kprobes", "shared-events", "task-iterator"};
 
     for (size_t i = 0; i < COUNT(names); i++)
         if (!strcmp(name, names[i]))
@@ -88,6 +89,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {"duration-ms", required_argument, NULL, 'd'},
         {"watch-stdin", no_argument, NULL, 'i'},
         {"light", no_argument, NULL, 'l'},
+        {"budget-ppm", required_argument, NULL, 'b'},
         {"user-stacks", no_argument, NULL, 'u'},
         {"frequency", required_argument, NULL, 'f'},
         {"slice-ms", required_argument, NULL, 's'},
@@ -145,6 +147,9 @@ void options_parse(struct options *options, int argc, char **argv)
         case 'l':
             options->is_light = true;
             break;
+        case 'b':
+            options->budget_ppm = positive(optarg, 1000000);
+            break;
         case 'u':
             options->takes_user_stacks = true;
             break;
@@ -192,8 +197,8 @@ void options_parse(struct options *options, int argc, char **argv)
     }
     if (options->counter_count && (options->root_count != 1 || options->roots_are_running))
         refuse("--count needs one --await-exec", "");
-    if (options->takes_user_stacks && options->is_light)
-        refuse("--user-stacks cannot go with --light", "");
+    if (options->takes_user_stacks && (options->is_light || options->budget_ppm))
+        refuse("--user-stacks cannot go with --light or a budget", "");
     if (optind < argc)
         refuse("unexpected argument: ", argv[optind]);
     if (!options->root_count && !options->kernel_threads && !options->check_only &&

@@ -14,6 +14,7 @@ enum fast_path {
     FAST_FENTRY = 1 << 4,
     FAST_KPROBES = 1 << 5,
     FAST_SHARED_EVENTS = 1 << 6,
+    FAST_TASK_ITERATOR = 1 << 7,
 };
 
 #define MAX_ROOTS 1024
@@ -54,6 +55,7 @@ struct options {
     bool watch_stdin;
     bool is_light;
     bool takes_user_stacks;
+    unsigned budget_ppm; /* 0: none */
     unsigned duration_ms;
     unsigned frequency_hz;
     unsigned slice_ms;

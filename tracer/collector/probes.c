@@ -20,8 +20,12 @@
 
 #define RPC_SAMPLES_PER_SLICE 256
 /* Threads sleep in far fewer places than they run in, however many CPUs there are. */
-#define WAITING_STACKS_PER_SLICE 2048
-#define ENTRY_STACKS 4096
+#define WAITING_STACKS_PER_SLICE 1024
+#define ENTRY_STACKS 2048
+#define QUEUED_REQUESTS 16384
+#define TASKS_IN_PROBES 4096
+#define CALL_TOTALS_BYTES (8 << 20)
+#define FEWEST_CALL_ROWS 160
 #define SMALLEST_RING_BYTES (8 << 20)
 #define LARGEST_RING_BYTES (128 << 20)
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -75,6 +79,11 @@ int probes_map(const struct probes *probes, const char *name)
     return bpf_map__fd(map_named(probes, name));
 }
 
+unsigned probes_map_entries(const struct probes *probes, const char *name)
+{
+    return bpf_map__max_entries(map_named(probes, name));
+}
+
 int probes_program(const struct probes *probes, const char *name)
 {
     return bpf_program__fd(bpf_object__find_program_by_name(probes->object, name));
@@ -103,20 +112,33 @@ static void size_user_stacks(const struct probes *probes, bool wanted, unsigned 
     bpf_map__set_autocreate(map_named(probes, "paces"), wanted);
 }
 
+static void size_pair(const struct probes *probes, const char *pair, unsigned entries)
+{
+    for (unsigned generation = 0; generation < 2; generation++)
+        bpf_map__set_max_entries(probes_map_of_pair(probes, pair, generation), entries);
+}
+
+static unsigned entries_for(const struct options *options, unsigned wanted, unsigned fewest,
+                            unsigned most)
+{
+    return options->map_entries ?: MIN(MAX(wanted, fewest), most);
+}
+
+/* Draining a map takes time for every entry that it could hold, so none is larger than a slice of
+ * a second needs. Slices stay shorter where that would take too much of the kernel's memory. */
 static void size_maps(const struct probes *probes, const struct options *options)
 {
     unsigned per_second = sysconf(_SC_NPROCESSORS_ONLN) * options->frequency_hz;
-    unsigned rows = options->map_entries ?: MIN(MAX(2 * per_second, 8192), 262144);
-    unsigned stacks = options->map_entries ?: MIN(MAX(per_second, 4096), 32768);
+    unsigned per_slice = per_second * MAX(options->slice_ms / 1000., 1);
+    unsigned call_rows = CALL_TOTALS_BYTES / sizeof(struct call_totals) / probes->possible_cpus;
 
-    for (unsigned generation = 0; generation < 2; generation++) {
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "samples", generation), rows);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "waits", generation), rows);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "thunk_samples", generation), stacks);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "sampled_stacks", generation), stacks);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "waiting_stacks", generation),
-                                 options->map_entries ?: WAITING_STACKS_PER_SLICE);
-    }
+    size_pair(probes, "samples", entries_for(options, 2 * per_slice, 1024, 32768));
+    size_pair(probes, "sampled_stacks", entries_for(options, per_slice, 1024, 4096));
+    size_pair(probes, "thunk_samples", entries_for(options, per_slice / 2, 512, 4096));
+    size_pair(probes, "waits", entries_for(options, 1024 * probes->possible_cpus, 4096, 16384));
+    size_pair(probes, "waiting_stacks", options->map_entries ?: WAITING_STACKS_PER_SLICE);
+    bpf_map__set_max_entries(map_named(probes, "calls"),
+                             MIN(MAX(MAX(call_rows, options->map_entries), FEWEST_CALL_ROWS), MAX_CALLS));
     size_user_stacks(probes, options->takes_user_stacks, per_second);
     if (probes->can_mmap)
         bpf_map__set_map_flags(map_named(probes, "threads"), BPF_F_MMAPABLE);
@@ -133,13 +155,17 @@ static void prepare_function_probes(const struct probes *probes, const struct op
         const char *name;
         unsigned needed_for;
     } programs[] = {
-        {"on_kprobe", PROGRAMS_KPROBE},      {"on_kretprobe", PROGRAMS_KPROBE},
-        {"on_arrival", PROGRAMS_KPROBE},     {"fentry_template", PROGRAMS_FENTRY},
-        {"fexit_template", PROGRAMS_FENTRY}, {"on_trial_signal", PROGRAMS_KPROBE | PROGRAMS_FENTRY},
+        {"on_kprobe", PROGRAMS_KPROBE},
+        {"on_kretprobe", PROGRAMS_KPROBE},
+        {"on_arrival", PROGRAMS_KPROBE},
+        {"fentry_template", PROGRAMS_FENTRY},
+        {"fexit_template", PROGRAMS_FENTRY},
+        {"on_trial_signal", PROGRAMS_KPROBE | PROGRAMS_FENTRY},
+        {"on_task_freed", PROGRAMS_KPROBE | PROGRAMS_FENTRY},
     };
     /* An LRU map sets 128 entries aside for each CPU. */
-    unsigned tasks = 4096 + 256 * probes->possible_cpus;
-    unsigned rows = options->map_entries ?: MIN(2048 * (1 + probes->possible_cpus), 65536);
+    unsigned requests = 4096 + 128 * probes->possible_cpus;
+    unsigned rows = entries_for(options, 512 * probes->possible_cpus, 1024, 4096);
     bool rpcs = options->protocols && probes->programs & PROGRAMS_KPROBE;
 
     for (size_t i = 0; i < COUNT(programs); i++)
@@ -147,17 +173,15 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     if (!probes->programs)
         return;
     bpf_map__set_max_entries(map_named(probes, "points"), 2 * MAX_POINTS);
-    bpf_map__set_max_entries(map_named(probes, "chains"), tasks);
+    bpf_map__set_max_entries(map_named(probes, "chains"),
+                             MAX(options->map_entries, TASKS_IN_PROBES));
     bpf_map__set_max_entries(map_named(probes, "entry_stacks"),
                              options->map_entries ?: ENTRY_STACKS);
-    bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? 2 * tasks : 1);
-    bpf_map__set_max_entries(map_named(probes, "arrivals"), rpcs ? 8 * tasks : 1);
-    for (unsigned generation = 0; generation < 2; generation++) {
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "functions", generation), rows);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "rpcs", generation), rpcs ? rows : 1);
-        bpf_map__set_max_entries(probes_map_of_pair(probes, "rpc_samples", generation),
-                                 rpcs ? RPC_SAMPLES_PER_SLICE : 1);
-    }
+    bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? requests : 1);
+    bpf_map__set_max_entries(map_named(probes, "arrivals"), rpcs ? requests + QUEUED_REQUESTS : 1);
+    size_pair(probes, "functions", rows);
+    size_pair(probes, "rpcs", rpcs ? rows : 1);
+    size_pair(probes, "rpc_samples", rpcs ? RPC_SAMPLES_PER_SLICE : 1);
 }
 
 static int try_load(struct probes *probes, const struct options *options, bool task_btf)
@@ -168,7 +192,8 @@ static int try_load(struct probes *probes, const struct options *options, bool t
         .adopt_running_roots = options->roots_are_running,
         .adopt_kernel_threads = options->kernel_threads,
         .adopt_everything = options->everything,
-        .is_light = options->is_light,
+        .may_lighten = probes->may_lighten,
+        .may_poll = probes->can_poll,
         .takes_user_stacks = options->takes_user_stacks,
         .sample_period_ns = NS_PER_SECOND / options->frequency_hz,
         .job = probes->job,
@@ -189,9 +214,11 @@ static int try_load(struct probes *probes, const struct options *options, bool t
     size_maps(probes, options);
     prepare_function_probes(probes, options);
     load_if(probes, "on_exec", probes->job.is_followed);
-    load_if(probes, "on_sys_count", probes->is_light);
-    load_if(probes, "on_sys_enter", !probes->is_light);
-    load_if(probes, "on_sys_exit", !probes->is_light);
+    load_if(probes, "on_sys_count", probes->may_lighten);
+    load_if(probes, "on_sys_enter", !options->is_light);
+    load_if(probes, "on_sys_exit", !options->is_light);
+    load_if(probes, "on_poll", probes->can_poll);
+    load_if(probes, "on_polled_exit", probes->can_poll);
     error = bpf_map__set_initial_value(map_named(probes, ".rodata.settings"), &settings,
                                        sizeof(settings));
     if (!error)
@@ -232,7 +259,7 @@ void probes_load(struct probes *probes, const struct options *options, unsigned 
     *probes = (struct probes){
         .possible_cpus = libbpf_num_possible_cpus(),
         .programs = programs,
-        .is_light = options->is_light,
+        .may_lighten = options->is_light || options->budget_ppm,
         .can_mmap = !(options->disabled & FAST_MMAP) && try_array(BPF_F_MMAPABLE),
         .can_batch = !(options->disabled & FAST_BATCH),
         .job = {.is_followed = options->follows_job, .uid = options->job_uid},
@@ -247,7 +274,14 @@ void probes_load(struct probes *probes, const struct options *options, unsigned 
         stream_fallback("mmap");
     if (!probes->can_batch)
         stream_fallback("batch");
+    probes->can_poll = probes->may_lighten && !(options->disabled & FAST_TASK_ITERATOR);
     error = load_best(probes, options);
+    if (error && probes->can_poll) {
+        probes->can_poll = false;
+        error = load_best(probes, options);
+    }
+    if (probes->may_lighten && !probes->can_poll)
+        stream_fallback("task-iterator");
     if (error && programs) {
         fputs(libbpf_log, stderr);
         probes->programs = 0;
@@ -257,37 +291,60 @@ void probes_load(struct probes *probes, const struct options *options, unsigned 
         fail("load", error, libbpf_log);
 }
 
-void probes_attach_one(struct probes *probes, const char *name)
+static struct bpf_link **link_of(struct probes *probes, const char *name)
 {
-    struct bpf_link *link =
-        bpf_program__attach(bpf_object__find_program_by_name(probes->object, name));
+    struct bpf_program *program;
+    size_t at = 0;
 
-    if (!link)
-        fail("attach", errno, libbpf_log);
-    probes->links = reallocate(probes->links, probes->link_count + 1, sizeof(*probes->links));
-    probes->links[probes->link_count++] = link;
+    bpf_object__for_each_program(program, probes->object)
+    {
+        if (at < COUNT(probes->links) && !strcmp(bpf_program__name(program), name))
+            return &probes->links[at];
+        at++;
+    }
+    fail("attach", ENOENT, name);
 }
+
+int probes_attach_one(struct probes *probes, const char *name)
+{
+    struct bpf_link **link = link_of(probes, name);
+
+    *link = *link ?: bpf_program__attach(bpf_object__find_program_by_name(probes->object, name));
+    if (!*link)
+        fail("attach", errno, libbpf_log);
+    return bpf_link__fd(*link);
+}
+
+/* Exits before entries, so that no call is seen to start and never end. */
+static const char *const attaching_order[] = {"on_task_freed", "on_switch",    
+                                              "on_waking",     "on_new_task",  "on_rename",
+                                              "on_sys_exit",   "on_sys_enter", "on_exec"};
 
 void probes_attach(struct probes *probes)
 {
-    /* Exits before entries, so that no call is seen to start and never end. */
-    static const char *const order[] = {"on_switch", "on_wakeup",   "on_waking",    "on_new_task",
-                                        "on_rename", "on_sys_exit", "on_sys_enter", "on_exec"};
-
-    for (size_t i = 0; i < COUNT(order); i++)
-        if (probes_program(probes, order[i]) >= 0)
-            probes_attach_one(probes, order[i]);
+    for (size_t i = 0; i < COUNT(attaching_order); i++)
+        if (probes_program(probes, attaching_order[i]) >= 0)
+            probes_attach_one(probes, attaching_order[i]);
 }
 
-void probes_detach_latest(struct probes *probes)
+void probes_detach_one(struct probes *probes, const char *name)
 {
-    bpf_link__destroy(probes->links[--probes->link_count]);
+    struct bpf_link **link = link_of(probes, name);
+
+    bpf_link__destroy(*link);
+    *link = NULL;
 }
 
 void probes_detach(struct probes *probes)
 {
-    while (probes->link_count)
-        probes_detach_latest(probes);
+    struct bpf_program *program;
+
+    for (size_t i = COUNT(attaching_order); i--;)
+        probes_detach_one(probes, attaching_order[i]);
+    bpf_object__for_each_program(program, probes->object)
+    {
+        probes_detach_one(probes, bpf_program__name(program));
+    }
 }
 
 void probes_add_root(const struct probes *probes, pid_t pid, uid_t owner)

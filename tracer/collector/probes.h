@@ -15,12 +15,12 @@ enum optional_programs {
 
 struct probes {
     struct bpf_object *object;
-    struct bpf_link **links;
-    size_t link_count;
+    struct bpf_link *links[32]; /* in the order of the object's programs */
     int possible_cpus;
     struct job job;
     unsigned programs; /* enum optional_programs */
-    bool is_light;
+    bool may_lighten;
+    bool can_poll;
     bool can_mmap;
     bool can_batch;
 };
@@ -29,12 +29,14 @@ struct probes {
 void probes_check_access(const struct options *options);
 void probes_load(struct probes *probes, const struct options *options, unsigned programs);
 void probes_attach(struct probes *probes);
-void probes_attach_one(struct probes *probes, const char *name);
-void probes_detach_latest(struct probes *probes);
+/* Returns the link's descriptor. */
+int probes_attach_one(struct probes *probes, const char *name);
+void probes_detach_one(struct probes *probes, const char *name);
 void probes_detach(struct probes *probes);
 /* With an `owner` other than 0, it counts only while it is that user's: a pid can be used again. */
 void probes_add_root(const struct probes *probes, pid_t pid, uid_t owner);
 int probes_map(const struct probes *probes, const char *name);
 struct bpf_map *probes_map_of_pair(const struct probes *probes, const char *pair,
                                    unsigned generation);
+unsigned probes_map_entries(const struct probes *probes, const char *name);
 int probes_program(const struct probes *probes, const char *name);

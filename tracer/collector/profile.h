@@ -10,8 +10,9 @@ struct profile {
     struct symbols symbols;
     struct mappings mappings;
     const struct threads *threads;
-    /* Stack ids by the probes' hash. A wait can end many slices after its stack was drained. */
-    struct table sampled_stacks, waiting_stacks;
+    struct table callers;         /* this slice's sampled stacks, by the probes' hash */
+    struct table sampled_stacks;  /* ids, by that hash and the leaf's symbol */
+    struct table waiting_stacks;  /* ids by hash; a wait can end many slices after it began */
     struct table streamed_stacks; /* by hash of the symbols */
     struct table announced_builds;
     unsigned last_stack_id;
@@ -21,5 +22,8 @@ struct profile {
     uint64_t rows_without_thread, unjoined_stacks;
 };
 
-void profile_stream_slice(struct profile *profile, struct probes *probes, unsigned generation,
-                          unsigned slice);
+/* Returns how full the fullest map was. */
+double profile_stream_slice(struct profile *profile, struct probes *probes, unsigned generation,
+                            unsigned slice);
+/* Streams the stack if it is new, so call it between lines. 0: the sample has none. */
+unsigned profile_stack_id(struct profile *profile, struct sampled_stack sampled);

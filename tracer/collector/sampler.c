@@ -188,7 +188,7 @@ int sampler_open_for_task(const struct sampler *sampler, pid_t task, unsigned fr
     return -1;
 }
 
-uint64_t sampler_mean_unwinding_ns(const struct probes *probes)
+struct sampler_totals sampler_totals(const struct probes *probes)
 {
     struct sampler_totals all = {}, *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
     __u32 first = 0;
@@ -200,7 +200,7 @@ uint64_t sampler_mean_unwinding_ns(const struct probes *probes)
         all.unwinding_ns += per_cpu[cpu].unwinding_ns;
     }
     free(per_cpu);
-    return all.unwinding_ns / MAX(all.samples, 1);
+    return all;
 }
 
 uint64_t sampler_vary_if_due(struct sampler *sampler)

@@ -26,8 +26,7 @@ void sampler_start(struct sampler *sampler, const struct probes *probes,
                    const struct options *options);
 /* Samples one task until the descriptor is closed. Returns -1 if that is refused. */
 int sampler_open_for_task(const struct sampler *sampler, pid_t task, unsigned frequency_hz);
-/* Over all the samples so far, those of user code included. */
-uint64_t sampler_mean_unwinding_ns(const struct probes *probes);
+struct sampler_totals sampler_totals(const struct probes *probes);
 /* Gives one timer of each CPU a new period. Returns when that is due again. */
 uint64_t sampler_vary_if_due(struct sampler *sampler);
 int sampler_online_cpus(const struct sampler *sampler);

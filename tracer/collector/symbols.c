@@ -112,12 +112,14 @@ static int read_if_changed(struct symbols *symbols)
     return 0;
 }
 
-void symbols_refresh(struct symbols *symbols)
+bool symbols_refresh(struct symbols *symbols)
 {
+    nlink_t modules_before = symbols->modules_when_read;
     int error = read_if_changed(symbols);
 
     if (error)
         fail("symbols", error, "");
+    return symbols->modules_when_read != modules_before;
 }
 
 static void *read_in_background(void *symbols)

@@ -41,8 +41,8 @@ struct symbols {
     bool has_reader;
 };
 
-/* Reads /proc/kallsyms, the first time and whenever a module has come or gone. */
-void symbols_refresh(struct symbols *symbols);
+/* Reads /proc/kallsyms, the first time and whenever a module has come or gone. True if it did. */
+bool symbols_refresh(struct symbols *symbols);
 /* The same in a thread. Nothing may use the symbols between these two calls. */
 void symbols_begin_reading(struct symbols *symbols);
 void symbols_finish_reading(struct symbols *symbols);

@@ -98,19 +98,24 @@ static void add_time_in_current_state(struct thread *thread, uint64_t now_ns)
     static const enum thread_counter counters[] = {
         [STATE_RUNNING] = CPU_NS, [STATE_BLOCKED] = BLOCKED_NS, [STATE_RUNNABLE] = RUNNABLE_NS};
 
-    if (thread->state != STATE_DEAD && now_ns > thread->since_ns)
+    if (thread->state < STATE_DEAD && now_ns > thread->since_ns)
         thread->counters[counters[thread->state]] += now_ns - thread->since_ns;
 }
 
-static void stream_thread(struct known_thread *known, struct thread now, unsigned slice,
-                          uint64_t now_ns)
+static void stream_thread(struct threads *threads, struct known_thread *known, struct thread now,
+                          unsigned slice, uint64_t now_ns)
 {
     const struct thread *before = &known->reported;
 
+    add_time_in_current_state(&now, now_ns);
+    /* Most of a server's threads are idle. Their time is sent when they next run. */
+    if (now.kind != THREAD_WORKLOAD && now.state != STATE_DEAD &&
+        now.counters[CPU_NS] <= before->counters[CPU_NS] &&
+        (!threads->is_last_slice || before->state == STATE_UNUSED))
+        return;
     if (before->state == STATE_UNUSED || now.state == STATE_DEAD || now.tid != before->tid ||
         strcmp(now.name, before->name))
         stream_identity(known->id, &now);
-    add_time_in_current_state(&now, now_ns);
     stream_begin("time");
     stream_number(slice);
     stream_number(known->id);
@@ -119,6 +124,7 @@ static void stream_thread(struct known_thread *known, struct thread now, unsigne
         if (now.counters[i] < before->counters[i])
             now.counters[i] = before->counters[i];
         stream_number(now.counters[i] - before->counters[i]);
+        threads->totals[i] += now.counters[i] - before->counters[i];
     }
     stream_close_list();
     stream_end();
@@ -146,7 +152,7 @@ void threads_stream_slice(struct threads *threads, unsigned slice, uint64_t now_
         struct known_thread *known = threads->known[slot];
 
         if (known->reported.state != STATE_DEAD) {
-            stream_thread(known, read_slot(threads, slot), slice, now_ns);
+            stream_thread(threads, known, read_slot(threads, slot), slice, now_ns);
         } else if (++known->slices_dead == SLICES_BEFORE_REUSE) {
             recycle(threads, slot);
             continue;

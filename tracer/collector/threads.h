@@ -20,6 +20,8 @@ struct threads {
     __u32 offered[MAX_THREADS], offered_first, offered_count;
     __u32 never_offered;
     unsigned last_id;
+    bool is_last_slice;
+    uint64_t totals[THREAD_COUNTERS]; /* of all that has been streamed */
 };
 
 void threads_init(struct threads *threads, const struct probes *probes);

@@ -104,18 +104,19 @@ static void stream_site(void *context, const void *row, const void *count)
     const struct thunk_key *key = row;
     const struct known_thread *thread = threads_in_slot(profile->threads, key->slot);
     struct site site = site_of(symbols, key);
-    unsigned caller, target;
+    unsigned caller, target, stack;
 
     if (!thread) /* its sample was counted as lost */
         return;
     caller = symbols_id(symbols, site.caller, false);
     target = site.target ? symbols_id(symbols, site.target, false) : 0;
+    stack = profile_stack_id(profile, key->stack);
     builds_announce(&profile->announced_builds, symbols_module(symbols, site.caller));
     stream_begin("thunk");
     stream_number(profile->slice);
     stream_number(thread->id);
     calls_stream_name(key->call);
-    stream_number(table_get(&profile->sampled_stacks, key->stack));
+    stream_number(stack);
     stream_text(site.kind);
     stream_number(caller);
     stream_number(site.offset);

@@ -56,6 +56,10 @@ class Capture(Struct, kw_only=True):
     event: str
     frequency_hz: int
     light: bool = False  # syscalls were counted only for the time in the table `windows`
+    polled: bool = False  # its threads' times are the kernel's totals, and its waits are sampled
+    budget_pct: float | None = None
+    # What was given up to keep to the budget, and how many nanoseconds into the run.
+    shed: dict[str, int] = {}
     lost: dict[str, int] = {}
     fallbacks: list[str] = []
     calibration: Calibration | None = None

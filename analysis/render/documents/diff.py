@@ -22,6 +22,7 @@ from kptiprof.analysis.render.documents.parts import (
     SideDoc,
     StateChangeDoc,
     ThroughputDoc,
+    TracingCostDoc,
     VerdictDoc,
     side_fields,
     verdict_doc,
@@ -160,6 +161,7 @@ class DiffDocument(ComparisonDoc, Document):
     functions: list[FunctionChangeDoc]
     call_sites: list[CallSiteChangeDoc] | None
     indirect_calls: list[IndirectChangeDoc]
+    tracing_costs: list[TracingCostDoc]
     application: list[CostDoc]
     gate: GateDoc | None
 

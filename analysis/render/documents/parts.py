@@ -238,3 +238,11 @@ class SpreadDoc(Declared):
     over_nodes: RangeDoc
     over_ranks: RangeDoc | None
     nodes: list[PaceDoc]
+
+
+class TracingCostDoc(Declared):
+    role: str
+    cost_pct: float
+    collector_pct: float
+    budget_pct: float | None
+    shed: list[str]

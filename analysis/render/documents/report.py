@@ -11,6 +11,7 @@ from kptiprof.analysis.render.documents.parts import (
     NamedDoc,
     RecordedDoc,
     SpreadDoc,
+    TracingCostDoc,
     side_fields,
 )
 from kptiprof.analysis.render.documents.sites import (
@@ -226,6 +227,7 @@ class ReportDocument(RecordedDoc, Document):
     sites_phase: str
     call_sites: list[CallSiteDoc] | None
     indirect_calls: list[IndirectTimeDoc]
+    tracing_costs: list[TracingCostDoc]
     fallbacks: list[str]
     notes: list[str]
 

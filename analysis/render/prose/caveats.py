@@ -11,6 +11,7 @@ from kptiprof.analysis.render.prose.losses import describe_losses
 from kptiprof.analysis.render.prose.nodes import node_notes
 from kptiprof.analysis.render.prose.phases import phase_notes
 from kptiprof.analysis.render.prose.probes import probe_notes
+from kptiprof.analysis.render.prose.tracing_cost import cost_notes
 from kptiprof.analysis.results.comparison import Comparison, has_stacks, sampled_events
 from kptiprof.analysis.runs.differences import changes_within
 from kptiprof.analysis.runs.gaps import backends_of
@@ -32,6 +33,10 @@ from kptiprof.tracer.recording.nodes import node_set
 _ESTIMATED_COUNTS = (
     "With --light, syscall counts are estimates from 0.5% of the time, and rare calls may "
     "be missing."
+)
+_POLLED = (
+    "Threads were polled once a slice: their times are the kernel's own totals, and where they "
+    "waited is a sample."
 )
 _FEWEST_SAMPLES = 100
 _CHANGED_WORK = 0.05
@@ -71,6 +76,7 @@ def _run_notes(side: Side) -> list[str]:
         )
     notes += probe_notes(side.traced)
     notes += [_ESTIMATED_COUNTS] * any(record.pool.windows for record in side.traced)
+    notes += [_POLLED] * any(each.polled for record in side.traced for each in record.run.captures)
     notes += [note for record in side.usable for each in record.results for note in each.warnings]
     notes += node_notes(side)
     during = [
@@ -183,6 +189,8 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     before, after = _run_notes(base), _run_notes(new)
     for side, own, other in ((base, before, after), (new, after, before)):
         notes += [f"{'Both sides' if note in other else side.name}: {note}" for note in own]
+    changes = [abs(row.loss_pct) for row in comparison.figures if row.significant]
+    notes += cost_notes(comparison.tracing_costs, max(changes, default=None))
     notes += describe_losses(record.run for record in base.runs + new.runs)
     return list(dict.fromkeys(notes + phase_notes(comparison.splits)))
 

@@ -51,6 +51,9 @@ FALLBACKS = {
     "event-counts": "some events could not be counted, for lack of a counter or of privilege",
     "task-btf": "task fields are read through a helper call, which costs a little more per syscall",
     "unwinder": "a program's unwinding tables could not be read in time, so user stacks are cut",
+    "task-iterator": "this kernel cannot poll its threads, so the scheduler probes stayed attached",
+    "budget": "the probes' cost could not be calibrated in advance, so the budget covered only "
+    "the collector's own time",
     "mmap": "thread slots are read one at a time",
     "batch": "maps are drained one entry at a time",
     "function-probes": "no function probe could attach; `kptiprof probes` says why",

@@ -81,6 +81,11 @@ def silence_warning(by_side: Mapping[str, list[SilentProbe]]) -> str:
     nodes = brief(node_set(each.node for each in silent))
     proof = ", though the file system's own counters moved" * any(each.counted for each in silent)
     figures = [text for key, text in _WITHHELD.items() if any(e.withholds == key for e in silent)]
+    if all(each.probe == silence.SHED for each in silent):
+        return (
+            f"To keep to the budget, function probes were shed on {nodes}. "
+            f"Withheld: {listed(figures)}. Raise --budget to have them."
+        )
     only_samples = all(each.probe == silence.SAMPLER for each in silent)
     return (
         f"Probes did not fire{f' in {where}' * bool(where)}: nothing came from {listed(probes)} on "

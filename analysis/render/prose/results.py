@@ -13,6 +13,7 @@ from kptiprof.analysis.render.prose.caveats import (
 from kptiprof.analysis.render.prose.clocks import clock_notes
 from kptiprof.analysis.render.prose.phases import phase_notes
 from kptiprof.analysis.render.prose.probes import silence_warning
+from kptiprof.analysis.render.prose.tracing_cost import cost_notes
 from kptiprof.analysis.results.comparison import Comparison
 from kptiprof.analysis.results.means import MeansComparison
 from kptiprof.analysis.results.overview import Overview
@@ -37,6 +38,7 @@ def overview_warning(overview: Overview) -> str:
 def overview_notes(overview: Overview) -> list[str]:
     side = overview.side
     notes = clock_notes(side) + side_notes(side) + account_notes(overview.accounts)
+    notes += cost_notes(overview.tracing_costs)
     notes += phase_notes(overview.splits)
     if overview.accounts and not side.traced:
         notes.append("No traced run succeeded, so the tables show the failed or partial ones.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kptiprof.analysis.cluster import names
 from kptiprof.analysis.cluster.compare import RpcDelta, TierDelta, TierLedger
 from kptiprof.analysis.cluster.crosscheck import CounterCheck
-from kptiprof.analysis.cluster.functions import FunctionRow
+from kptiprof.analysis.cluster.functions import BY_COUNTER, FunctionRow
 from kptiprof.analysis.cluster.summary import HelperTime, JobRow, ServerTime, TierBreakdown
 from kptiprof.analysis.ledger.ledger import Ledger
 from kptiprof.analysis.render.blocks import Blocks, CallPath, Heading, Table
@@ -215,7 +215,9 @@ def function_blocks(functions: list[FunctionRow], checks: list[CounterCheck], ro
         return
     called = sorted((each for each in functions if each.count), key=lambda each: each.in_a_pack)
     silent = sum(function.count is None for function in functions)
-    title = f"Functions: {len(called)} of {len(functions)} probed were called"
+    counted = sum(function.mechanism == BY_COUNTER for function in functions)
+    title = f"Functions: {len(called) - counted} of {len(functions) - counted} probed were called"
+    title += f", and the file system counted {counted} more" * bool(counted)
     yield Heading(title + f"; {silent} more are withheld" * bool(silent))
     table = Table("function", "layer", ">calls", ">time", ">self", ">median", ">99%", "mostly by")
     for each in called[:rows]:

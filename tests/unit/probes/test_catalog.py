@@ -54,11 +54,12 @@ def test_every_function_of_a_real_lustre_has_a_layer():
 
 
 def test_the_default_lustre_set_is_lean_and_can_be_cross_checked():
-    default = {point.function for point in LUSTRE.select()}
-    assert default >= COUNTED_BY_LUSTRE
-    assert sum(not name.startswith("osd_") for name in default) <= 26
-    assert sum(point.module == "osd_zfs" for point in LUSTRE.select()) <= 8
-    assert not any(point.optional for point in LUSTRE.select())
+    default, calls = ({each.function for each in LUSTRE.select(s)} for s in ("default", "calls"))
+    assert calls >= COUNTED_BY_LUSTRE
+    assert default & COUNTED_BY_LUSTRE == {"tgt_brw_read", "tgt_brw_write"}
+    assert sum(not name.startswith("osd_") for name in calls) <= 26
+    assert sum(point.module == "osd_zfs" for point in LUSTRE.select("calls")) <= 8
+    assert not any(point.optional for point in LUSTRE.select("calls"))
 
 
 def test_measured_points_are_in_the_pack_and_the_hottest_are_opt_in():
@@ -72,7 +73,7 @@ def test_measured_points_are_in_the_pack_and_the_hottest_are_opt_in():
 
 def test_sets_nest_and_roles_narrow_them():
     assert set(LUSTRE.select()) < set(LUSTRE.select("full")) < set(LUSTRE.select("per-page"))
-    on_mds = {point.function for point in LUSTRE.select(roles=["mds"])}
+    on_mds = {point.function for point in LUSTRE.select("calls", roles=["mds"])}
     assert {"mdt_close", "tgt_request_handle"} <= on_mds
     assert on_mds.isdisjoint({"ll_mkdir", "ofd_commitrw"})
 
@@ -153,7 +154,7 @@ def test_a_user_extends_one_of_ours(tmp_path):
         ("\udcff", "not UTF-8"),
         ('extends = "luster"', "'luster', which does not exist.*lustre"),
         (OWN_PACK.replace("functions", "function"), r"unknown field `function` at `points\[0\]`"),
-        (OWN_PACK + 'set = "all"', "'all'.*choose from default, full, per-page"),
+        (OWN_PACK + 'set = "all"', "'all'.*choose from default, calls, full, per-page"),
         (OWN_PACK.replace('tier = "client"', 'tier = "x"'), "layers.ceph.*choose from client"),
         (OWN_PACK.replace("_iter", "_iter\\n"), r"plain name at `points\[0\].functions\[0\]`"),
         (OWN_PACK.replace('layer = "ceph"', 'layer = "cef"'), "layer 'cef'"),
@@ -177,8 +178,8 @@ def test_missing_packs_are_explained(tmp_path):
 
 @pytest.mark.parametrize("osd", ["osd_ldiskfs", "osd_zfs"])
 @pytest.mark.parametrize("role", ["mds", "oss"])
-def test_every_way_to_wait_for_storage_is_probed_by_default_on_both_servers(osd, role):
-    points = LUSTRE.select(roles=[role])
+def test_every_way_to_wait_for_storage_is_a_main_function_on_both_servers(osd, role):
+    points = LUSTRE.select("calls", roles=[role])
     waits = {"osd_bufs_get", "osd_read_prep", "osd_trans_stop", "osd_object_sync", "osd_sync"}
     assert waits <= {point.function for point in points if point.module == osd}
     assert {"tgt_brw_read", "tgt_brw_write"} <= {point.function for point in points}

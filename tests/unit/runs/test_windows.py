@@ -28,7 +28,7 @@ from kptiprof.tracer.recording.manifest import HostSnapshots, Manifest, Node, Ru
 SLICE_NS, WINDOW_NS = 100_000_000, 1_000_000
 
 
-def light_lines(counted, probe_ns, wall_ns):
+def light_lines(counted, probe_ns, wall_ns, whole=0):
     """One thread, and for each slice the calls in its window, or None if it had none."""
     lines = [["ready", 1, "cpu-clock", 251, 0, 0], ["thread", 1, 1, 1, "bench", "workload", 0, 0]]
     for at, calls in enumerate(counted):
@@ -36,7 +36,9 @@ def light_lines(counted, probe_ns, wall_ns):
         lines += [
             ["time", at, 1, [end_ns - start_ns, 0, 0, count, count, *[0] * 7]],
             *[["syscall", at, "x86_64", "read", count, 0, 0, 0, 0, [0] * 32]] * bool(count),
-            ["window", at, 0 if calls is None else WINDOW_NS],
+            ["window", at, SLICE_NS, 1]
+            if at < whole
+            else ["window", at, 0 if calls is None else WINDOW_NS],
             ["slice", at, start_ns, end_ns],
             ["complete", at],
         ]
@@ -44,10 +46,10 @@ def light_lines(counted, probe_ns, wall_ns):
     return [json.dumps(line).encode() for line in lines]
 
 
-def light_side(counted, probe_ns=0, last_share=1.0):
+def light_side(counted, probe_ns=0, last_share=1.0, whole=0):
     wall_ns = int((len(counted) - 1 + last_share) * SLICE_NS)
     builder = TableBuilder()
-    capture = builder.add_capture(light_lines(counted, probe_ns, wall_ns), 0, 0)
+    capture = builder.add_capture(light_lines(counted, probe_ns, wall_ns, whole), 0, 0)
     run = Run(traced=True, wall_s=wall_ns / 1e9, exit_code=0, captures=[capture])
     manifest = Manifest(written_by="simulation", created="", source="libbpf", runs=[run])
     return Side.of("light", [Recording(manifest, [b""], [[]], builder.tables())])
@@ -104,3 +106,13 @@ def test_intervals_hold_the_true_count(burstiness):
         count = sum(windows.estimated("syscalls")["count"].to_pylist())
         held += abs(count - 50 * 100 * 12) <= count_margins([windows], 1)["read", "x86_64"]
     assert held >= 17
+
+
+def test_slices_from_before_a_budget_shed_the_probes_are_not_scaled():
+    side = light_side([80_000, 80_000, 800, 800], probe_ns=250, whole=2)
+    assert survey(side).syscalls[0].count == 2 * 80_000 + 2 * 100_000
+
+
+def test_a_budget_that_shed_nothing_leaves_the_counts_exact():
+    (row,) = survey(light_side([80_000] * 3, probe_ns=250, whole=3)).syscalls
+    assert (row.count, row.count_ci, row.errors) == (240_000, None, 0)

@@ -1,0 +1,1 @@
+"""What tracing costs Lustre, on the instruction clock."""
