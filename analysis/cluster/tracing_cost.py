@@ -44,7 +44,7 @@ def tracing_costs(records: Iterable[RunRecord]) -> list[TracingCost]:
         for capture in record.run.captures:
             role = kinds[capture.node] or _lone_role(record, capture)
             captures[role].append(capture)
-            if capture.calibration and capture.node in totals:
+            if capture.calibration and capture.node in totals and capture.has_rows:
                 sums[role].update(_times(record, capture, totals[capture.node]))
     return [
         TracingCost(
@@ -97,5 +97,5 @@ def _times(record: RunRecord, capture: Capture, totals: Counter[str]) -> dict[st
         "cost": probes_ns + collector_ns,
         "collector": collector_ns,
         "work": totals["thread_time.cpu_ns"] - own_ns,
-        "traced": totals["slices.ns"],
+        "traced": totals["slices.ns"] * len(record.pool.nodes_in(capture.node)),
     }

@@ -9,6 +9,7 @@ from benchmarks.synthetic.cluster import SLOW_CLIENT, Cluster
 from benchmarks.synthetic.spooled import write_spool
 from kptiprof.analysis.cluster.crosscheck import check_counters
 from kptiprof.analysis.cluster.nodes import syscalls_by_node
+from kptiprof.analysis.cluster.tracing_cost import tracing_costs
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.capture import coarsening
@@ -117,6 +118,9 @@ def test_each_node_keeps_its_syscalls_and_state_and_the_counters_still_check(bot
     summed, whole = (each.new for each in both)
     assert syscalls_by_node(summed.traced) == syscalls_by_node(whole.traced)
     assert check_counters(summed.traced) == check_counters(whole.traced) != []
+    costs = [{c.role: c.cost_pct for c in tracing_costs(side.traced)} for side in (summed, whole)]
+    assert costs[0] == pytest.approx(costs[1], rel=0.03)
+    assert costs[0]["oss"]
     hosts = summed.recordings[0].hosts[0]
     names = [node.name for node in summed.recordings[0].manifest.nodes]
     assert [each.after["uname"].split("\n")[1] for each in hosts] == names

@@ -72,8 +72,9 @@ def _likeness(capture: Capture, has_rows: list[bool]) -> bytes:
     """All that decides how the analysis reads a capture's rows."""
     way = capture.scope, capture.backend, capture.event, capture.frequency_hz, capture.light
     gaps = capture.unmeasured, sorted(capture.fallbacks), bool(capture.lost.get("collector"))
+    budget = capture.polled, capture.budget_pct, sorted(capture.shed)
     return msgspec.json.encode(
-        [way, gaps, capture.points, capture.builds, has_rows], order="sorted"
+        [way, gaps, budget, capture.points, capture.builds, has_rows], order="sorted"
     )
 
 
