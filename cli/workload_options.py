@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from kptiprof.cli.numbers import number_that
 from kptiprof.tracer.backends.choice import BACKENDS, LIBBPF
@@ -16,6 +17,7 @@ from kptiprof.tracer.backends.collector import (
     FAST_PATHS,
     LIGHT_FREQUENCY_HZ,
     LIGHT_SLICE_MS,
+    MOST_SERVER_SAMPLES,
     TraceOptions,
 )
 from kptiprof.tracer.backends.event_counts import choose_events
@@ -92,8 +94,14 @@ class WorkloadOptions:
                 light=self.light,
                 user_stacks=self.user_stacks,
                 budget_pct=self.budget,
+                frequency_was_chosen=_was_given("frequency"),
             ),
         )
+
+
+def _was_given(option: str) -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.get_parameter_source(option) is ParameterSource.COMMANDLINE)
 
 
 def _unless_light(usual: object, light: object) -> Callable[[], object]:
@@ -127,7 +135,7 @@ _OPTIONS = (
         "--light",
         is_flag=True,
         is_eager=True,
-        help="Sample less, probe no function, and count syscalls only 0.5% of the time.",
+        help="Sample less, poll threads, probe no function, and count syscalls 0.5% of the time.",
     ),
     click.option(
         "--budget",
@@ -174,7 +182,7 @@ _OPTIONS = (
         default=_unless_light(DEFAULT_FREQUENCY_HZ, LIGHT_FREQUENCY_HZ),
         show_default=f"{DEFAULT_FREQUENCY_HZ}; with --light, {LIGHT_FREQUENCY_HZ}",
         metavar="HZ",
-        help="Samples per second and CPU.",
+        help=f"Samples per second and CPU. Unless given, {MOST_SERVER_SAMPLES:,} in all on a server.",
     ),
     click.option(
         "--slice-ms",

@@ -38,9 +38,10 @@ struct hit {
     bool joins_stacks;
 };
 
-/* Not an LRU map, which would set 128 entries aside for each CPU. */
-MAP(chains, HASH, __u64, struct chain, 1);
-MAP(blank, ARRAY, __u32, struct chain, 1);
+/* Chain 0 stays blank. A task keeps its own until it is freed. */
+MAP(chains, ARRAY, __u32, struct chain, 1);
+MAP(chain_numbers, HASH, __u64, __u32, 1);
+QUEUE(free_chains, 1);
 
 static __always_inline __u64 zero_digits(__u64 text)
 {
@@ -83,11 +84,29 @@ static __always_inline __u64 blocked_so_far(const struct hit *hit)
     return hit->thread ? hit->thread->counters[BLOCKED_NS] : 0;
 }
 
+/* 0 if none is free. */
+static __always_inline __u32 own_chain(const void *blank)
+{
+    __u64 task = bpf_get_current_task();
+    __u32 *known = bpf_map_lookup_elem(&chain_numbers, &task), number = 0;
+    struct chain *chain;
+
+    if (known)
+        return *known;
+    if (bpf_map_pop_elem(&free_chains, &number) || !(chain = element(&chains, number)))
+        return 0;
+    bpf_probe_read_kernel(chain, offsetof(struct chain, frames), blank);
+    if (!bpf_map_update_elem(&chain_numbers, &task, &number, BPF_NOEXIST))
+        return number;
+    bpf_map_push_elem(&free_chains, &number, 0);
+    return 0;
+}
+
 /* Every task is counted, followed or not, as the file system's own counters do. */
 static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
 {
     struct control *state = element(&control, 0);
-    __u64 task = current_task();
+    __u32 number;
 
     if (!state)
         return false;
@@ -96,17 +115,20 @@ static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
         return false;
     }
     hit->joins_stacks = state->joins_stacks;
-    hit->zeros = element(&blank, 0);
+    hit->zeros = element(&chains, 0);
     if (!hit->zeros)
         return false;
-    hit->chain = find_or_add(&chains, &task, hit->zeros);
+    hit->thread = running_thread(element(&cpus, 0));
+    number = (hit->thread ? hit->thread->chain : 0) ?: own_chain(hit->zeros);
+    hit->chain = number ? element(&chains, number) : NULL;
     if (!hit->chain) {
         count_loss(LOSS_FUNCTION_CALLS);
         return false;
     }
-    hit->thread = running_thread(element(&cpus, 0));
-    if (hit->thread)
+    if (hit->thread) {
+        hit->thread->chain = number;
         hit->thread->counters[kind < HIT_FENTRY ? KPROBE_HITS : FENTRY_HITS] += 1;
+    }
     return true;
 }
 
@@ -114,8 +136,10 @@ SEC("raw_tp/sched_process_free")
 int on_task_freed(struct bpf_raw_tracepoint_args *context)
 {
     __u64 task = context->args[0];
+    __u32 *known = bpf_map_lookup_elem(&chain_numbers, &task), number = known ? *known : 0;
 
-    bpf_map_delete_elem(&chains, &task);
+    if (number && !bpf_map_delete_elem(&chain_numbers, &task))
+        bpf_map_push_elem(&free_chains, &number, 0);
     return 0;
 }
 

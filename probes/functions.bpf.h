@@ -11,6 +11,7 @@
 #define MOST_LOST_IN_A_ROW 3
 
 MAP(points, HASH, __u64, struct point, 1);
+MAP(cached_points, ARRAY, __u32, struct cached_point, 1 << CACHE_BITS);
 MAP(stack_trial, ARRAY, __u32, struct stack_trial, 1);
 MAP_PAIR(functions, struct function_key, struct function_totals);
 
@@ -146,12 +147,19 @@ static __always_inline void leave(const struct hit *hit, __u16 function, __u64 s
         forget_served_rpc(hit);
 }
 
+static __always_inline struct point *point_at(__u64 address)
+{
+    struct cached_point *cached = element(&cached_points, CACHE_PLACE(address));
+
+    return cached && cached->address == address ? &cached->point
+                                                : bpf_map_lookup_elem(&points, &address);
+}
+
 SEC("kprobe")
 int on_kprobe(__u64 *registers)
 {
-    __u64 address = registers[ADDRESS_REGISTER];
     __u64 arguments[] = {ARGUMENT_REGISTERS(registers)};
-    struct point *point = bpf_map_lookup_elem(&points, &address);
+    struct point *point = point_at(registers[ADDRESS_REGISTER]);
     struct hit hit;
 
     if (!point)

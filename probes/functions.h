@@ -5,6 +5,7 @@
 #include "shared.h"
 
 #define MAX_POINTS 1024
+#define MAX_CHAINS 65535
 #define MAX_DEPTH 32
 #define JOB_BYTES 32
 #define NID_BYTES 20
@@ -28,6 +29,12 @@ struct point {
     __u16 function; /* clones share one id; 0: not timed */
     __u8 is_part;   /* the rest of a function that the compiler split */
     __u8 hook;
+};
+
+struct cached_point {
+    __u64 address;
+    struct point point;
+    __u32 padding;
 };
 
 /* Each fentry program is a copy of one template, with its point in place of this constant. */

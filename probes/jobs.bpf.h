@@ -50,8 +50,8 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
     struct cpu *cpu = element(&cpus, 0);
 
     /* A process outside the collector's pid namespace belongs to another node or container. */
-    if (!cpu || slot_of(task) || BPF_CORE_READ(task, cred, uid.val) != settings.job.uid ||
-        !process_id(task))
+    if (!cpu || slot_of(context->args[0]) ||
+        BPF_CORE_READ(task, cred, uid.val) != settings.job.uid || !process_id(task))
         return 0;
     if (settings.job.cgroup_version && !is_in_job_cgroup(task))
         return 0;

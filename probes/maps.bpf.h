@@ -31,7 +31,7 @@ struct cpu {
 #define OF_PAIR(name, generation) ((generation) ? (void *)&name##_1 : (void *)&name##_0)
 
 MAP(cpus, PERCPU_ARRAY, __u32, struct cpu, 1);
-MAP(losses, PERCPU_ARRAY, __u32, __u64, LOSS_KINDS);
+MAP(losses, PERCPU_ARRAY, __u32, struct losses, 1);
 MAP(sampler_totals, PERCPU_ARRAY, __u32, struct sampler_totals, 1);
 MAP(generation, ARRAY, __u32, __u32, 1);
 MAP(control, ARRAY, __u32, struct control, 1);
@@ -39,6 +39,7 @@ MAP(lightness, ARRAY, __u32, struct lightness, 1);
 MAP(roots, HASH, __u32, __u32, 4096); /* the user that each must belong to, or 0 for any */
 /* Keyed by task address, which unlike a tid survives an exec from a second thread. */
 MAP(slots, HASH, __u64, __u32, MAX_THREADS);
+MAP(cached_slots, ARRAY, __u32, __u32, 1 << CACHE_BITS);
 MAP(threads, ARRAY, __u32, struct thread, MAX_THREADS);
 MAP(calls, PERCPU_ARRAY, __u32, struct call_totals, MAX_CALLS);
 MAP(call_rows, ARRAY, __u32, struct call_rows, 1);
@@ -95,10 +96,10 @@ static __always_inline void *element(void *array, __u32 index)
 
 static __always_inline void count_loss(enum loss kind)
 {
-    __u64 *count = element(&losses, kind);
+    struct losses *lost = element(&losses, 0);
 
-    if (count)
-        *count += 1;
+    if (lost)
+        lost->counts[kind] += 1;
 }
 
 static __always_inline __u32 current_generation(void)

@@ -79,12 +79,14 @@ int on_poll(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct thread *thread;
+    __u64 address = 0;
     bool is_blocked;
     __u32 slot;
 
     if (!task || BPF_CORE_READ(task, flags) & PF_EXITING)
         return 0;
-    slot = slot_of(task) ?: adopt(task);
+    bpf_probe_read_kernel(&address, sizeof(address), &task); /* as a number, for the verifier */
+    slot = slot_of(address) ?: adopt(task);
     thread = thread_in(slot);
     if (!thread)
         return 0;
@@ -102,12 +104,12 @@ SEC("raw_tp/sched_process_exit")
 int on_polled_exit(struct bpf_raw_tracepoint_args *context)
 {
     struct task_struct *task = (void *)context->args[0];
-    struct thread *thread = thread_in(slot_of(task));
+    struct thread *thread = thread_in(slot_of(context->args[0]));
 
     if (!thread)
         return 0;
     thread->counters[CPU_NS] += poll(thread, task, false);
-    bpf_map_delete_elem(&slots, &task);
+    stop_following(thread);
     barrier();
     thread->state = STATE_DEAD;
     return 0;

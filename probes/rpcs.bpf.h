@@ -58,7 +58,8 @@ static __always_inline void read_usage(const struct thread *running, __u64 now, 
     usage->fentry_hits = counters[FENTRY_HITS];
 }
 
-static __always_inline void add_handling(const struct hit *hit, __u64 handled_ns, struct usage *total)
+static __always_inline void add_handling(const struct hit *hit, __u64 handled_ns,
+                                         struct usage *total)
 {
     const __u64 *before = (__u64 *)&hit->chain->serving.earlier;
     struct usage now;

@@ -77,7 +77,6 @@ static __always_inline void end_wait(struct thread *thread, __u32 slot, __u64 no
 static __always_inline void switch_out(struct bpf_raw_tracepoint_args *context, struct cpu *cpu,
                                        struct thread *thread, __u64 now)
 {
-    struct task_struct *task = (void *)context->args[1];
     bool preempted = (__u8)context->args[0];
     __u32 state = preempted ? TASK_RUNNING : current_state();
 
@@ -88,7 +87,7 @@ static __always_inline void switch_out(struct bpf_raw_tracepoint_args *context, 
         thread->counters[INVOLUNTARY_SWITCHES] += 1;
         enter_state(thread, STATE_RUNNABLE, now);
     } else if (state & TASK_DEAD) {
-        bpf_map_delete_elem(&slots, &task);
+        stop_following(thread);
         enter_state(thread, STATE_DEAD, now);
     } else {
         thread->counters[VOLUNTARY_SWITCHES] += 1;
@@ -113,7 +112,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
     previous = running_thread(cpu);
     previous_slot = cpu->slot;
     cpu->task = context->args[2];
-    cpu->slot = slot_of(next_task) ?: adopt(next_task);
+    cpu->slot = slot_of(context->args[2]) ?: adopt(next_task);
     next = thread_in(cpu->slot);
     now = previous_slot | cpu->slot ? bpf_ktime_get_ns() : 0;
     if (previous)
@@ -146,7 +145,7 @@ static __always_inline bool is_in_interrupt(void *context, struct thread *runnin
 SEC("raw_tp/sched_waking")
 int on_waking(struct bpf_raw_tracepoint_args *context)
 {
-    __u32 slot = slot_of((void *)context->args[0]);
+    __u32 slot = slot_of(context->args[0]);
     struct thread *sleeper = thread_in(slot), *waker;
     struct cpu *cpu;
 

@@ -23,6 +23,10 @@
 /* For threads that block so often that this still leaves over 75 stacks a second. */
 #define FREQUENT_WAIT_THINNING 32
 
+/* A place in a direct-mapped cache, which saves most lookups in a hash map. */
+#define CACHE_BITS 12
+#define CACHE_PLACE(address) ((__u32)(0x9e3779b97f4a7c15ULL * (address) >> (64 - CACHE_BITS)))
+
 enum call_kind {
     CALL_OTHER,
     CALL_META,
@@ -83,6 +87,10 @@ enum loss {
     LOSS_RPCS,
     LOSS_RPC_MESSAGES,
     LOSS_KINDS,
+};
+
+struct losses {
+    __u64 counts[LOSS_KINDS];
 };
 
 enum thread_kind {
@@ -157,15 +165,19 @@ struct thread {
     __u32 pid;
     __u32 tid;
     char name[NAME_BYTES];
-    __u32 waker; /* the slot of the thread that is ending its wait; 0: an interrupt, or unknown */
+    __u16 waker; /* the slot of the thread that is ending its wait; 0: an interrupt, or unknown */
+    __u16 chain; /* 0: not looked up yet */
     __u16 wait_call;
     __u16 served_rpc; /* from its handler's start to its reply, else 0 */
     __u8 in_probed_call;
     __u8 was_blocked; /* at the last poll */
     __u16 call_row;
     __u32 stack_weight; /* of the current call; 0: its user stack is not taken */
-    __u64 stack_start_ns;
-    __u64 unfiled_ns; /* of a polled thread's blocked time: not yet given to a stack */
+    union {
+        __u64 stack_start_ns;
+        __u64 unfiled_ns; /* of a polled thread's blocked time: not yet given to a stack */
+    };
+    __u64 task; /* 0 once it has died */
 };
 
 struct call_totals {

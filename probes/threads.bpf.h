@@ -4,11 +4,27 @@
 
 #include "kernel_totals.bpf.h"
 
-static __always_inline __u32 slot_of(struct task_struct *task)
+static __always_inline __u32 slot_of(__u64 task)
 {
-    __u32 *slot = bpf_map_lookup_elem(&slots, &task);
+    __u32 *cached = element(&cached_slots, CACHE_PLACE(task)), *slot;
+    __u32 guess = cached ? *cached : 0;
+    struct thread *thread = thread_in(guess);
 
-    return slot ? *slot : 0;
+    if (thread && thread->task == task)
+        return guess;
+    slot = bpf_map_lookup_elem(&slots, &task);
+    if (!slot || !cached)
+        return 0;
+    *cached = *slot;
+    return *slot;
+}
+
+static __always_inline void stop_following(struct thread *thread)
+{
+    __u64 task = thread->task;
+
+    thread->task = 0;
+    bpf_map_delete_elem(&slots, &task);
 }
 
 static __always_inline __u32 process_id(struct task_struct *task)
@@ -48,6 +64,7 @@ static __always_inline __u32 follow(struct task_struct *task, enum thread_kind k
     thread->pid = process_id(task);
     thread->tid = id_in_namespace(task, settings.pid_namespace);
     thread->kind = kind;
+    thread->task = (__u64)task;
     if (settings.may_lighten && kind != THREAD_KERNEL)
         thread->user_regs = saved_registers(task);
     thread->earlier_minor_faults = BPF_CORE_READ(task, min_flt);
@@ -60,6 +77,7 @@ static __always_inline __u32 follow(struct task_struct *task, enum thread_kind k
     barrier();
     thread->state = state;
     if (bpf_map_update_elem(&slots, &task, &slot, BPF_ANY)) {
+        thread->task = 0;
         thread->state = STATE_DEAD;
         count_loss(LOSS_THREADS);
         return 0;
@@ -135,7 +153,7 @@ static __always_inline struct thread *running_thread(struct cpu *cpu)
     if (cpu->task == task && !LIGHTNESS(is_polled))
         return thread_in(cpu->slot);
     cpu->task = task;
-    cpu->slot = slot_of((void *)cpu->task);
+    cpu->slot = slot_of(bpf_get_current_task());
     thread = thread_in(cpu->slot);
     if (thread && thread->state != STATE_RUNNING && !LIGHTNESS(is_polled)) {
         count_loss(LOSS_SWITCHES);
@@ -167,7 +185,7 @@ int on_rename(struct bpf_raw_tracepoint_args *context)
 {
     struct task_struct *task = (void *)context->args[0];
     struct cpu *cpu = element(&cpus, 0);
-    __u32 slot = slot_of(task);
+    __u32 slot = slot_of(context->args[0]);
     struct thread *thread;
 
     if (!slot && cpu && (__u64)task == current_task() && is_root(task)) {

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
+from statistics import harmonic_mean
 from typing import IO
 
 from kptiprof.tracer.backends.collector import (
@@ -23,16 +24,16 @@ from kptiprof.tracer.capture import stream
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 PLAIN = "plain"
-_IOR = "ior -t 4k -b 32m -o /mnt/lustre/ior"
+_IOR = "ior -t 4k -b 64m -o /mnt/lustre/ior"
 _WORK = f"""
-mdtest -F -n 600 -d /mnt/lustre/mdtest
+mdtest -F -n 1000 -d /mnt/lustre/mdtest
 # The MDS goes on to destroy the files' objects.
 sleep 1
 {_IOR} -k -w -e
 lctl set_param -n 'ldlm.namespaces.*osc*.lru_size=clear'
 {_IOR} -r
 """
-_RATES = re.compile(r"(?m)^ *(?:(File \w+) +|(write|read) +\S+ +)([\d.]+) +\S+ +\S+ +\S+(.*)$")
+_RATES = re.compile(r"(?m)^ *(?:File (\w+) +|(write|read) +\S+ +)([\d.]+) ")
 
 
 def ways() -> dict[str, TraceOptions | None]:
@@ -49,9 +50,10 @@ def ways() -> dict[str, TraceOptions | None]:
 
 def rates(output: str) -> dict[str, float]:
     found: dict[str, float] = {}
-    for mdtest, ior, rate, _ in _RATES.findall(output):
-        found.setdefault(f"mdtest {mdtest[5:]}" if mdtest else f"IOR {ior}", float(rate))
-    return found
+    for mdtest, ior, rate in _RATES.findall(output):
+        found.setdefault(f"mdtest {mdtest}" if mdtest else f"IOR {ior}", float(rate))
+    phases = [rate for name, rate in found.items() if name.startswith("mdtest")]
+    return {"mdtest, all four": harmonic_mean(phases), **found}
 
 
 def totals(capture: IO[bytes]) -> Counter[str]:

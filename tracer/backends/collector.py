@@ -27,6 +27,8 @@ FAST_PATHS = (
 )
 DEFAULT_FREQUENCY_HZ = 997  # prime, so that it does not beat with a timer
 DEFAULT_SLICE_MS = 100
+# Each second, over all the CPUs of a machine that is traced as a whole.
+MOST_SERVER_SAMPLES = 4000
 # Each sample, and each window's attaching, interrupts the workload.
 LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS = 127, 250
 
@@ -45,10 +47,12 @@ class TraceOptions:
     may_fall_back: bool = False  # to the best other back end that works
     user_stacks: bool = False
     budget_pct: float | None = None
+    frequency_was_chosen: bool = False  # so that it holds on the largest server too
 
     def arguments(self) -> list[str]:
         return [
             f"--frequency={self.frequency_hz}",
+            *[f"--most-samples={MOST_SERVER_SAMPLES}"] * (not self.frequency_was_chosen),
             f"--slice-ms={self.slice_ms}",
             *([f"--map-entries={self.map_entries}"] if self.map_entries else []),
             *["--light"] * self.light,

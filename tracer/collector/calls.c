@@ -97,13 +97,6 @@ static void stream_growth(unsigned slice, unsigned call, const struct call_total
     stream_end();
 }
 
-void calls_init(const struct probes *probes)
-{
-    for (__u32 row = 1; row < probes_map_entries(probes, "calls"); row++)
-        if (bpf_map_update_elem(probes_map(probes, "free_call_rows"), NULL, &row, BPF_ANY))
-            fail("map", errno, "free_call_rows");
-}
-
 void calls_stream_slice(struct calls *calls, const struct probes *probes, unsigned slice)
 {
     struct call_totals *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));

@@ -8,7 +8,6 @@ struct calls {
     struct call_totals *reported[MAX_CALLS]; /* by row */
 };
 
-void calls_init(const struct probes *probes);
 void calls_fill_kinds(__u8 kinds[MAX_CALLS]);
 /* Streams the call's name as one field; the empty text for NO_CALL. */
 void calls_stream_name(unsigned call);

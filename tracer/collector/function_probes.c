@@ -113,10 +113,12 @@ static const char *attach_kprobe(struct function_probes *functions, struct site 
     int error;
 
     for (size_t i = 0; i < COUNT(offsets); i++) {
-        uint64_t address = site->address + offsets[i];
+        struct cached_point at = {.address = site->address + offsets[i], .point = site->point};
+        __u32 place = CACHE_PLACE(at.address);
 
-        if (bpf_map_update_elem(probes_map(functions->probes, "points"), &address, &site->point,
-                                BPF_ANY))
+        if (bpf_map_update_elem(probes_map(functions->probes, "points"), &at.address, &at.point,
+                                0) ||
+            bpf_map_update_elem(probes_map(functions->probes, "cached_points"), &place, &at, 0))
             fail("map", errno, "points");
     }
     /* A return with no entry is harmless; an entry with no return would be a loss. */
@@ -206,6 +208,7 @@ void function_probes_attach(struct function_probes *functions, struct probes *pr
 
     functions->probes = probes;
     if (probes->programs) {
+        probes_offer_entries(probes, "free_chains", "chains");
         trial = bpf_program__attach(
             bpf_object__find_program_by_name(probes->object, "on_trial_signal"));
         whole = outermost_frame(probes, BY_KPROBE);

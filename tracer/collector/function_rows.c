@@ -1,6 +1,6 @@
 #include "function_rows.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #include "calls.h"
 #include "stream.h"
@@ -14,10 +14,9 @@ struct rows {
 
 static void stream_bounded(const char *text, int size)
 {
-    char ended[JOB_BYTES + 1];
+    char ended[JOB_BYTES + 1] = "";
 
-    snprintf(ended, sizeof(ended), "%.*s", size, text);
-    stream_text(ended);
+    stream_text(memcpy(ended, text, size));
 }
 
 static void begin_row(const struct rows *rows, const char *tag, const struct origin *origin)
@@ -111,11 +110,11 @@ static void stream_rpcs(void *context, const void *key, const void *value)
 static void stream_one_rpc(void *context, const void *key, const void *unused)
 {
     const struct rpc_sample *rpc = key;
-    char peer[2 * NID_BYTES + 1];
+    char peer[2 * NID_BYTES + 1] = "";
 
     (void)unused;
-    for (int i = 0; i < NID_BYTES; i++)
-        sprintf(peer + 2 * i, "%02x", rpc->peer[i]);
+    for (int i = 0; i < 2 * NID_BYTES; i++)
+        peer[i] = "0123456789abcdef"[rpc->peer[i / 2] >> (i % 2 ? 0 : 4) & 15];
     begin_rpc(context, "rpc", &rpc->key);
     stream_text(peer);
     stream_number(rpc->xid & INT64_MAX);

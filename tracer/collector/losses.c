@@ -28,7 +28,7 @@ static __u64 skipped_runs(const struct probes *probes)
     return skipped;
 }
 
-void losses_stream(const struct probes *probes)
+void losses_stream(const struct probes *probes, bool is_final)
 {
     static const char *const names[LOSS_KINDS] = {
         [LOSS_THREADS] = "threads",
@@ -47,17 +47,19 @@ void losses_stream(const struct probes *probes)
         [LOSS_RPCS] = "rpcs",
         [LOSS_RPC_MESSAGES] = "rpc_messages",
     };
-    __u64 *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
+    struct losses *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
+    __u32 first = 0;
 
-    for (__u32 kind = 0; kind < (probes->programs ? LOSS_KINDS : LOSS_FUNCTION_CALLS); kind++) {
+    if (bpf_map_lookup_elem(probes_map(probes, "losses"), &first, per_cpu))
+        fail("map", errno, "losses");
+    for (int kind = 0; kind < (probes->programs ? LOSS_KINDS : LOSS_FUNCTION_CALLS); kind++) {
         __u64 total = 0;
 
-        if (bpf_map_lookup_elem(probes_map(probes, "losses"), &kind, per_cpu))
-            fail("map", errno, "losses");
         for (int cpu = 0; cpu < probes->possible_cpus; cpu++)
-            total += per_cpu[cpu];
+            total += per_cpu[cpu].counts[kind];
         stream_loss(names[kind], total);
     }
-    stream_loss("probe_runs", skipped_runs(probes));
+    if (is_final) /* which takes a syscall for each program */
+        stream_loss("probe_runs", skipped_runs(probes));
     free(per_cpu);
 }

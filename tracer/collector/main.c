@@ -134,7 +134,7 @@ static void start(struct session *session)
     probes_load(&session->probes, options,
                 function_probes_plan(&session->functions, &session->profile.symbols, options));
     threads_init(&session->threads, &session->probes);
-    calls_init(&session->probes);
+    probes_offer_entries(&session->probes, "free_call_rows", "calls");
     session->profile.threads = &session->threads;
     symbols_finish_reading(&session->profile.symbols);
     light_init(&session->light, &session->probes);
@@ -248,7 +248,7 @@ static void drain(struct session *session, unsigned slice)
         session->longest_slice_ns =
             MIN(session->longest_slice_ns, (monotonic_ns() - session->slice_start_ns) * 3 / 4);
     function_probes_stream_slice(&session->functions, slice);
-    losses_stream(&session->probes);
+    losses_stream(&session->probes, session->threads.is_last_slice);
     stream_loss("mappings", session->sampler.lost_news);
     stream_loss("cpu_changes", session->sampler.cpu_changes);
     stream_loss("rows", session->profile.rows_without_thread + session->user_stacks.without_thread);
@@ -282,7 +282,8 @@ static void keep_to_budget(struct session *session, uint64_t collector_ns, uint6
     budget->can_shed[EXPENSE_FUNCTIONS] = function_probes_are_attached(&session->functions);
     budget->can_shed[EXPENSE_SYSCALLS] = !state->has_windows;
     budget->can_shed[EXPENSE_SCHEDULER] = session->probes.can_poll && !state->is_polled;
-    budget->can_shed[EXPENSE_SLICES] = session->options.slice_ms < LONGEST_SHED_SLICE_MS && session->fullest_map < CROWDED_MAP / 2;
+    budget->can_shed[EXPENSE_SLICES] =
+        session->options.slice_ms < LONGEST_SHED_SLICE_MS && session->fullest_map < CROWDED_MAP / 2;
     expense = budget_review(budget, &session->probes, &session->threads, collector_ns, length_ns);
     if (expense == EXPENSES)
         return;
@@ -384,6 +385,7 @@ static int trace(struct caller caller, int argc, char **argv)
     session.stop_signals = catch_stop_signals();
     if (session.options.takes_user_stacks)
         session.user_stacks.channel = frame_rules_start(caller.uid ?: session.options.job_uid);
+    sampler_limit_frequency(&session.options);
     if (session.options.budget_ppm && !session.options.check_only)
         budget_init(&session.budget, &session.options, calibrate_in_advance(&session));
     start(&session);

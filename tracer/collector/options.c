@@ -31,6 +31,7 @@ static const char usage[] =
     "  --budget-ppm N     shed probes to cost at most so many millionths of the CPU time\n"
     "  --user-stacks      unwind the user stacks of some syscalls\n"
     "  --frequency HZ     samples per second and CPU (997)\n"
+    "  --most-samples N   with --everything, at most so many a second over all CPUs\n"
     "  --slice-ms N       length of the first time slices (100)\n"
     "  --map-entries N    size of the sample, wait and stack maps\n"
     "  --mitigate NAME    calibrate under ssbd or ibpb (repeatable)\n"
@@ -92,6 +93,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {"budget-ppm", required_argument, NULL, 'b'},
         {"user-stacks", no_argument, NULL, 'u'},
         {"frequency", required_argument, NULL, 'f'},
+        {"most-samples", required_argument, NULL, 'M'},
         {"slice-ms", required_argument, NULL, 's'},
         {"map-entries", required_argument, NULL, 'n'},
         {"mitigate", required_argument, NULL, 'm'},
@@ -155,6 +157,9 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 'f':
             options->frequency_hz = positive(optarg, 20000);
+            break;
+        case 'M':
+            options->most_samples = positive(optarg, INT_MAX);
             break;
         case 's':
             options->slice_ms = positive(optarg, 10000);

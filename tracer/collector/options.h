@@ -58,6 +58,7 @@ struct options {
     unsigned budget_ppm; /* 0: none */
     unsigned duration_ms;
     unsigned frequency_hz;
+    unsigned most_samples; /* a second over all CPUs, where everything is traced; 0: any */
     unsigned slice_ms;
     unsigned map_entries;
     unsigned disabled;    /* enum fast_path */

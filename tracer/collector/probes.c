@@ -79,9 +79,14 @@ int probes_map(const struct probes *probes, const char *name)
     return bpf_map__fd(map_named(probes, name));
 }
 
-unsigned probes_map_entries(const struct probes *probes, const char *name)
+void probes_offer_entries(const struct probes *probes, const char *queue, const char *array)
 {
-    return bpf_map__max_entries(map_named(probes, name));
+    __u32 count = bpf_map__max_entries(map_named(probes, array));
+    int offered = probes_map(probes, queue);
+
+    for (__u32 entry = 1; entry < count; entry++)
+        if (bpf_map_update_elem(offered, NULL, &entry, BPF_ANY))
+            fail("map", errno, queue);
 }
 
 int probes_program(const struct probes *probes, const char *name)
@@ -129,16 +134,18 @@ static unsigned entries_for(const struct options *options, unsigned wanted, unsi
 static void size_maps(const struct probes *probes, const struct options *options)
 {
     unsigned per_second = sysconf(_SC_NPROCESSORS_ONLN) * options->frequency_hz;
-    unsigned per_slice = per_second * MAX(options->slice_ms / 1000., 1);
+    unsigned per_slice = per_second * MAX(options->slice_ms / 500., 1);
     unsigned call_rows = CALL_TOTALS_BYTES / sizeof(struct call_totals) / probes->possible_cpus;
 
-    size_pair(probes, "samples", entries_for(options, 2 * per_slice, 1024, 32768));
+    size_pair(probes, "samples", entries_for(options, per_slice, 1024, 32768));
     size_pair(probes, "sampled_stacks", entries_for(options, per_slice, 1024, 4096));
-    size_pair(probes, "thunk_samples", entries_for(options, per_slice / 2, 512, 4096));
-    size_pair(probes, "waits", entries_for(options, 1024 * probes->possible_cpus, 4096, 16384));
-    size_pair(probes, "waiting_stacks", options->map_entries ?: WAITING_STACKS_PER_SLICE);
-    bpf_map__set_max_entries(map_named(probes, "calls"),
-                             MIN(MAX(MAX(call_rows, options->map_entries), FEWEST_CALL_ROWS), MAX_CALLS));
+    size_pair(probes, "thunk_samples", entries_for(options, per_slice / 4, 256, 4096));
+    size_pair(probes, "waits", entries_for(options, 1024 * probes->possible_cpus, 1024, 16384));
+    size_pair(probes, "waiting_stacks",
+              entries_for(options, 256 * probes->possible_cpus, 256, WAITING_STACKS_PER_SLICE));
+    bpf_map__set_max_entries(
+        map_named(probes, "calls"),
+        MIN(MAX(MAX(call_rows, options->map_entries), FEWEST_CALL_ROWS), MAX_CALLS));
     size_user_stacks(probes, options->takes_user_stacks, per_second);
     if (probes->can_mmap)
         bpf_map__set_map_flags(map_named(probes, "threads"), BPF_F_MMAPABLE);
@@ -165,7 +172,8 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     };
     /* An LRU map sets 128 entries aside for each CPU. */
     unsigned requests = 4096 + 128 * probes->possible_cpus;
-    unsigned rows = entries_for(options, 512 * probes->possible_cpus, 1024, 4096);
+    unsigned rows = entries_for(options, 256 * probes->possible_cpus, 512, 4096);
+    unsigned tasks = MIN(MAX(options->map_entries, TASKS_IN_PROBES), MAX_CHAINS);
     bool rpcs = options->protocols && probes->programs & PROGRAMS_KPROBE;
 
     for (size_t i = 0; i < COUNT(programs); i++)
@@ -173,8 +181,9 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     if (!probes->programs)
         return;
     bpf_map__set_max_entries(map_named(probes, "points"), 2 * MAX_POINTS);
-    bpf_map__set_max_entries(map_named(probes, "chains"),
-                             MAX(options->map_entries, TASKS_IN_PROBES));
+    bpf_map__set_max_entries(map_named(probes, "chains"), tasks);
+    bpf_map__set_max_entries(map_named(probes, "chain_numbers"), tasks);
+    bpf_map__set_max_entries(map_named(probes, "free_chains"), tasks);
     bpf_map__set_max_entries(map_named(probes, "entry_stacks"),
                              options->map_entries ?: ENTRY_STACKS);
     bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? requests : 1);
@@ -316,9 +325,9 @@ int probes_attach_one(struct probes *probes, const char *name)
 }
 
 /* Exits before entries, so that no call is seen to start and never end. */
-static const char *const attaching_order[] = {"on_task_freed", "on_switch",    
-                                              "on_waking",     "on_new_task",  "on_rename",
-                                              "on_sys_exit",   "on_sys_enter", "on_exec"};
+static const char *const attaching_order[] = {"on_task_freed", "on_switch", "on_waking",
+                                              "on_new_task",   "on_rename", "on_sys_exit",
+                                              "on_sys_enter",  "on_exec"};
 
 void probes_attach(struct probes *probes)
 {

@@ -38,5 +38,6 @@ void probes_add_root(const struct probes *probes, pid_t pid, uid_t owner);
 int probes_map(const struct probes *probes, const char *name);
 struct bpf_map *probes_map_of_pair(const struct probes *probes, const char *pair,
                                    unsigned generation);
-unsigned probes_map_entries(const struct probes *probes, const char *name);
+/* Queues the number of every entry of the array but the first, for the probes to take. */
+void probes_offer_entries(const struct probes *probes, const char *queue, const char *array);
 int probes_program(const struct probes *probes, const char *name);

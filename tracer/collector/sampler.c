@@ -157,6 +157,14 @@ bool sampler_can_count_cycles(void)
     return event >= 0 && !close(event);
 }
 
+void sampler_limit_frequency(struct options *options)
+{
+    unsigned each_hz = options->most_samples / sysconf(_SC_NPROCESSORS_ONLN) | 1;
+
+    if (options->everything && options->most_samples)
+        options->frequency_hz = MIN(options->frequency_hz, each_hz);
+}
+
 void sampler_start(struct sampler *sampler, const struct probes *probes,
                    const struct options *options)
 {

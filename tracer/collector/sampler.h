@@ -22,6 +22,8 @@ struct sampler {
 };
 
 bool sampler_can_count_cycles(void);
+/* The collector's own time grows with the samples, and on a server every CPU takes them. */
+void sampler_limit_frequency(struct options *options);
 void sampler_start(struct sampler *sampler, const struct probes *probes,
                    const struct options *options);
 /* Samples one task until the descriptor is closed. Returns -1 if that is refused. */

@@ -48,7 +48,8 @@ void stream_number(uint64_t value)
         *--first = '0' + value % 10;
     while (value /= 10);
     separate();
-    fputs_unlocked(first, stdout);
+    while (*first)
+        putchar_unlocked(*first++);
 }
 
 /* Names are arbitrary bytes, so each byte becomes one code point and the reader decodes them. */

@@ -9,6 +9,7 @@ from tests.support import ROOT, require
 OBJECT = ROOT / "build/c/tracer.bpf.o"
 # Arrays have no lock. `slots` is a hash map, but the sampler only looks in it, which takes none.
 WITHOUT_LOCKS = {"cpus", "generation", "losses", "scratch_stacks", "threads", "settings", "slots"}
+WITHOUT_LOCKS |= {"cached_slots", "lightness"}
 
 
 def maps_by_section():
