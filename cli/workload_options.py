@@ -182,7 +182,7 @@ _OPTIONS = (
         default=_unless_light(DEFAULT_FREQUENCY_HZ, LIGHT_FREQUENCY_HZ),
         show_default=f"{DEFAULT_FREQUENCY_HZ}; with --light, {LIGHT_FREQUENCY_HZ}",
         metavar="HZ",
-        help=f"Samples per second and CPU. Unless given, {MOST_SERVER_SAMPLES:,} in all on a server.",
+        help=f"Samples per second and CPU. By default, {MOST_SERVER_SAMPLES:,} in all on a server.",
     ),
     click.option(
         "--slice-ms",

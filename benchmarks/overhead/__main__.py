@@ -1,18 +1,22 @@
 """Usage: python -m benchmarks.overhead [--rounds 9] [--pairs 30] [--seconds 30] [--only PATTERN]
+                                   [--clock instructions]
 
 Run as root on a quiet machine. The tracers take turns in random order within each round, and only
 the ratios carry over to another machine. Tracers and benchmarks that are missing are left out.
+On the instruction clock it runs in a guest, needs no quiet, and one round will do.
 """
 
 import argparse
 import random
 import re
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 from scipy.stats import binom
 
+from benchmarks.open_mpi import ONE_RANK
 from benchmarks.overhead import own_use
 from benchmarks.overhead.tracers import (
     DEFAULT,
@@ -27,6 +31,7 @@ from benchmarks.overhead.tracers import (
 )
 from benchmarks.overhead.workloads import Workload, build_loops, installed_workloads, loop_figures
 from benchmarks.tables import print_table
+from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest
 
 # Costs of a percent or so, which need many more rounds than the rest.
 SMALL_COSTS = ((LIGHT, "null syscall"), (LIGHT, "4 KiB read"), (DEFAULT, "IOR 1 MiB"))
@@ -92,6 +97,12 @@ def print_own_use(loops: str, seconds: float) -> None:
     print(f"The collector's memory and share of a core, by thirds: {'; '.join(thirds)}.")
 
 
+def again_in_a_guest() -> int:
+    guest = Guest(fetched_kernel("6.1"), accelerator="icount", cpus=1, timeout_s=7200)
+    command = [sys.executable, "-m", "benchmarks.overhead", *sys.argv[1:], "--clock=real"]
+    return run_in_guest(guest, command, env=ONE_RANK, follow=sys.stdout.write).status
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="of every tracer on every workload")
@@ -99,7 +110,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="to watch the collector for")
     parser.add_argument("--only", default="", help="the workloads whose name matches")
     parser.add_argument("--tracers", default="", help="those whose name matches")
+    parser.add_argument("--clock", choices=["real", "instructions"], default="real")
     options = parser.parse_args()
+    if options.clock == "instructions":
+        sys.exit(again_in_a_guest())
     with (
         tempfile.TemporaryDirectory() as tools,
         tempfile.TemporaryDirectory(dir="/dev/shm") as data,
