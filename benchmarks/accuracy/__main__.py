@@ -28,7 +28,8 @@ from benchmarks.accuracy.cases import (
     causes_for,
 )
 from benchmarks.accuracy.lab import Lab, build_programs
-from benchmarks.accuracy.score import COLUMNS, Score, compare_folders, print_table, score, summary
+from benchmarks.accuracy.score import COLUMNS, Score, compare_folders, score, summary
+from benchmarks.tables import print_table
 from kptiprof.analysis.results.estimate.bounds import estimate_cost
 
 _COUNTED = "\nThese figures are from instruction counts in an emulated guest, not from timings."

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.accuracy.cases import LOOP
 from benchmarks.accuracy.lab import Lab, busy_loop
-from benchmarks.accuracy.score import print_table
+from benchmarks.tables import print_table
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.runs.sides import Side, load_side
 

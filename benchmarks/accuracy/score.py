@@ -78,9 +78,3 @@ def summary(scores: list[Score]) -> list[str]:
         f"{max(unexplained):.0%}",
         f"{sum(each.perf_right for each in scores)}/{len(scores)}",
     ]
-
-
-def print_table(heading: list[str], rows: list[list[str]]) -> None:
-    print()
-    for row in (heading, ["---"] * len(heading), *rows):
-        print(f"| {' | '.join(row)} |")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from benchmarks.accuracy.cases import CAUSES, LOOP
 from benchmarks.accuracy.lab import Lab, State, base_of, doses
-from benchmarks.accuracy.score import Score, print_table, score
+from benchmarks.accuracy.score import Score, score
+from benchmarks.tables import print_table
 from kptiprof.analysis.results.sweep.costs import load_sweep
 
 SIZE_PCT = 3

@@ -12,9 +12,9 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.accuracy.score import print_table
 from benchmarks.servers import paced, planting
 from benchmarks.servers.planting import PLANTED_FUNCTION, Planted
+from benchmarks.tables import print_table
 from kptiprof.analysis.results.comparison import Comparison, compare
 from kptiprof.analysis.runs.sides import load_side
 from kptiprof.tracer.guests import Guest
