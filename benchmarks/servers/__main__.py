@@ -8,10 +8,11 @@ Finished recordings are kept in FOLDER, and are not made again.
   clients  the predicted and the measured loss from CPU time in the MDS, with 1 to 12 clients
 """
 
-import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.one_guest_lustre import supplied_guest
 from benchmarks.servers import paced, planting
 from benchmarks.servers.planting import PLANTED_FUNCTION, Planted
 from benchmarks.tables import print_table
@@ -46,7 +47,7 @@ lctl set_param -n 'ldlm.namespaces.*mdc*.lru_size=clear'
 def _record_planted(guest: Guest, folder: Path) -> None:
     work = ["perl", str(Path(__file__).with_name("work.pl")), _FOLDER, "1000", _WATCHED]
     options = ["--repeat=3", "--frequency=9973", "--slice-ms=500", "--prepare", _PREPARE]
-    options += ["--probe", "ptlrpc:ldlm_completion_ast"]
+    options += ["--probe", "ptlrpc:ldlm_completion_ast", "--probe", f"mdt:{_WAITS_IN}"]
     # A second mount then holds a lock on the folder that the first one changes.
     conflict = {"lock": (f"ln -sfn /mnt/second/work {_WATCHED}", "")}
     planting.record_planted(guest, folder, [*options, "--", *work], PLANTED, conflict, _PREPARE)
@@ -113,10 +114,8 @@ def clients(guest: Guest, folder: Path) -> None:
 
 if __name__ == "__main__":
     parts = {"planted": planted, "clients": clients}
-    supplied = [os.environ.get(f"KPTIPROF_LUSTRE_{name}") for name in ("KERNEL", "SETUP")]
-    if len(sys.argv) != 3 or sys.argv[2] not in parts or not all(supplied):
+    if len(sys.argv) != 3 or sys.argv[2] not in parts:
         sys.exit(__doc__)
     (place := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
-    kernel, setup = map(Path, supplied)
-    lustre = Guest(kernel, ("mitigations=off",), memory_mib=3072, setup=setup, timeout_s=3600)
+    lustre = replace(supplied_guest("tcg"), parameters=("mitigations=off",))
     parts[sys.argv[2]](lustre, place)
