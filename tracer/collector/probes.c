@@ -140,7 +140,7 @@ static void size_maps(const struct probes *probes, const struct options *options
     size_pair(probes, "samples", entries_for(options, per_slice, 1024, 32768));
     size_pair(probes, "sampled_stacks", entries_for(options, per_slice, 1024, 4096));
     size_pair(probes, "thunk_samples", entries_for(options, per_slice / 4, 256, 4096));
-    size_pair(probes, "waits", entries_for(options, 1024 * probes->possible_cpus, 1024, 16384));
+    size_pair(probes, "waits", entries_for(options, 2048 * probes->possible_cpus, 2048, 16384));
     size_pair(probes, "waiting_stacks",
               entries_for(options, 256 * probes->possible_cpus, 256, WAITING_STACKS_PER_SLICE));
     bpf_map__set_max_entries(
