@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import click
@@ -11,19 +10,8 @@ import click
 from kptiprof.analysis.benchmarks.means.read import read_summary
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.ledger.profiles import is_profile
+from kptiprof.analysis.render import documents
 from kptiprof.analysis.render.blocks import View
-from kptiprof.analysis.render.documents.diff import (
-    diff_document,
-    means_document,
-    profile_diff_document,
-    study_document,
-)
-from kptiprof.analysis.render.documents.tables import (
-    diff_tables,
-    means_tables,
-    profile_tables,
-    study_tables,
-)
 from kptiprof.analysis.render.prose.phases import find_phase
 from kptiprof.analysis.render.views.breakdowns import BREAKDOWNS, BY_FUNCTION, BY_PATH
 from kptiprof.analysis.render.views.diff import diff_view, verdict_ledgers
@@ -155,7 +143,12 @@ def command(
             raise click.UsageError(f"--by {by} needs recordings, not imported profiles.")
         result = compare_profiles(base, new)
         view = profile_diff_view(result, rows, by)
-        exports.deliver(view, partial(profile_diff_document, result), profile_tables, mailed(view))
+        exports.deliver(
+            view,
+            lambda: documents.diff.profile_diff_document(result),
+            lambda document: documents.tables.profile_tables(document),
+            mailed(view),
+        )
         return 0
     if (application or fail_above is not None) and only_watched(base, new):
         raise KptiprofError(
@@ -170,8 +163,12 @@ def command(
         figures = [replace(row.figure.figure, name=row.name) for row in study.rows]
         gate = _gate(figures, fail_above, of_average, study.lost_figures)
         view = study_view(study, of_average, costs)
-        joint = partial(study_document, study, costs, gate)
-        exports.deliver(view, joint, partial(study_tables, study), mailed(view))
+        exports.deliver(
+            view,
+            lambda: documents.diff.study_document(study, costs, gate),
+            lambda document: documents.tables.study_tables(study, document),
+            mailed(view),
+        )
         return report_gate(gate, strict)
     comparison = compare(base, new)
     chosen = [row for row in comparison.figures if row.phase == phase] or comparison.figures
@@ -180,9 +177,13 @@ def command(
     gate = _gate(figures, fail_above, of_average, comparison.lost_figures)
     ledgers = _chosen_ledgers(comparison, phase)
     view = diff_view(comparison, ledgers, rows, of_average, costs, by)
-    document = partial(diff_document, comparison, costs, gate, comparison.phase(phase))
     brief = brief_chapters(comparison, ledgers, rows, by, of_average) if layout == _MAIL else {}
-    exports.deliver(view, document, diff_tables, mailed(replace(view, chapters=brief)))
+    exports.deliver(
+        view,
+        lambda: documents.diff.diff_document(comparison, costs, gate, comparison.phase(phase)),
+        lambda document: documents.tables.diff_tables(document),
+        mailed(replace(view, chapters=brief)),
+    )
     return report_gate(gate, strict)
 
 
@@ -197,9 +198,13 @@ def _diff_means(
     exports.check(inputs=[path])
     means = compare_summary(read_summary(path), of_average)
     gate = _gate([row.figure for row in means.rows], fail_above, of_average)
-    document = partial(means_document, means, gate)
     view = means_view(str(path), means)
-    exports.deliver(view, document, lambda _: means_tables(means), view if is_mail else None)
+    exports.deliver(
+        view,
+        lambda: documents.diff.means_document(means, gate),
+        lambda _: documents.tables.means_tables(means),
+        view if is_mail else None,
+    )
     return report_gate(gate, strict)
 
 

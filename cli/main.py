@@ -21,7 +21,9 @@ from kptiprof.tracer.version import VERSION
 
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 _OBJECTS_PER_COLLECTION = 200_000
-_ONLY_READING = {"diff", "report", "flamegraph", "estimate", "import", "trend"}
+# These keep what they make until they end, so no search for cycles would find much.
+_KEEPING_ALL = {"diff", "report", "flamegraph", "estimate"}
+_ONLY_READING = {*_KEEPING_ALL, "import", "trend"}
 # Name -> (module, summary). A module is imported only when its command runs, to start quickly.
 COMMANDS = {
     "record": ("record", "Run a command and record where its time goes."),
@@ -146,6 +148,8 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Libraries make many objects that last, and searching them for cycles is a tenth of a `diff`.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    if _KEEPING_ALL.intersection(sys.argv[1:2]):
+        gc.disable()
     if _ONLY_READING.intersection(sys.argv[1:2]):
         # No matrix here repays a thread for each CPU. A workload must not inherit this.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -14,6 +14,7 @@ from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import Slices, slices_of
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.places import Places, places_of
+from kptiprof.tracer.recording.archive import Recording
 
 # A tier, and a part of the time there.
 Part = tuple[str, str]
@@ -42,11 +43,16 @@ class TierAccount:
     shared_out_ns: float = 0.0  # of the wait: not measured RPC by RPC
 
 
+_HAS_TIERS: WeakKeyDictionary[Recording, bool] = WeakKeyDictionary()
+
+
 def has_tiers(account: WorkloadAccount) -> bool:
     """Whether more was recorded than the workload's own threads."""
     recording = account.span.record.recording
-    kinds = recording.table("threads")["kind"].unique().to_pylist()
-    return bool(set(kinds) - {"workload"}) or len(recording.table("rpcs")) > 0
+    if recording not in _HAS_TIERS:
+        kinds = set(recording.column("threads", "kind").unique().to_pylist())
+        _HAS_TIERS[recording] = bool(kinds - {"workload"} or len(recording.column("rpcs", "run")))
+    return _HAS_TIERS[recording]
 
 
 # Every phase of a run draws on these.

@@ -17,11 +17,11 @@ from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Frames
 from kptiprof.analysis.stacks.index import StackIndex
 from kptiprof.analysis.stacks.places import WORKLOAD, places_of
+from kptiprof.analysis.stacks.samples import Samples
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.manifest import Capture
 
 OTHER_KERNEL = "[other kernel]"
-_THREAD = ["node", "thread"]
 _SWITCHES = "voluntary_switches involuntary_switches"
 # A layer, its tier, and the roles of the nodes where it ran.
 Layer = tuple[str, str, str]
@@ -79,7 +79,7 @@ class RunCpu:
     def __init__(self, record: RunRecord, slices: Slices, stacks: StackIndex) -> None:
         self._places, self._stacks = places_of(record.recording), stacks
         self._record = proxy(record)
-        threads = run_table(record, "threads").drop_duplicates(_THREAD)
+        threads = record.pool.threads
         kind_of, kinds = grouped(threads, ["node", "kind", "name"])
         # Each node's samples split that node's time, as their rates may differ.
         roles = [(node, *self._places.role(kind, name)) for node, kind, name in kinds]
@@ -108,20 +108,31 @@ class RunCpu:
         self._by_layer = every.with_stacks(self._places.alike[stacks.table.rows(every.stacks)])
         self._cell_groups = groups[known.positions(every.cells)]
         self._cell_slices = slices.positions(every.cells)
+        self._known: dict[bytes, dict[ThreadGroup, RoleAccount]] = {}
 
     def within(self, shares: Floats, every_path: bool = False) -> dict[ThreadGroup, RoleAccount]:
-        """Unless `every_path` is wanted, one stands for all those of its bucket and layers."""
+        """Unless `every_path` is wanted, one stands for all those of its bucket and layers.
+
+        Shared: do not change it.
+        """
+        if every_path:
+            return self._within(shares, self._samples)
+        if (key := shares.tobytes()) not in self._known:
+            self._known[key] = self._within(shares, self._by_layer)
+        return self._known[key]
+
+    def _within(self, shares: Floats, samples: Samples) -> dict[ThreadGroup, RoleAccount]:
         times = {each.group: each for each in self._times.within(shares)}
-        samples = self._samples if every_path else self._by_layer
         sums = samples.sums_by_site(self._cell_groups, shares[self._cell_slices])
         cpu_ns = [times[at].cpu_ns if at in times else 0.0 for at in range(len(self._groups))]
         roles: dict[ThreadGroup, RoleAccount] = defaultdict(RoleAccount)
         by_node: dict[int, Account] = defaultdict(Account)
-        for at, (bucket, path), ns in cpu_times(self._groups, cpu_ns, sums, self._stacks):
-            if rpc := path[1:2] and names.served_rpc(path[1]):
-                path = path[:1] + path[2:]
-                roles[self._groups[at]].by_rpc[rpc].enter((bucket, path), ns)
-            by_node[at].enter((bucket, path), ns)
+        for at, entry, ns in cpu_times(self._groups, cpu_ns, sums, self._stacks):
+            bucket, path = entry
+            if len(path) > 1 and (rpc := names.served_rpc(path[1])):
+                entry = bucket, (path[0], *path[2:])
+                roles[self._groups[at]].by_rpc[rpc].enter(entry, ns)
+            by_node[at].enter(entry, ns)
         hits = {each.group: each.probe_ns for each in self._hits.within(shares)}
         for at, own in times.items():
             role, switches = (
@@ -134,8 +145,7 @@ class RunCpu:
             role.runnable_ns += own.runnable_ns
             role.wakeups += own.wakeups
             role.switches += switches
-            for entry, ns in by_node[at].entries.items():
-                role.enter(entry, ns)
+            role.add(by_node[at].entries)
         return dict(roles)
 
     def layers(self, roles: Mapping[ThreadGroup, Account]) -> dict[Layer, float]:

@@ -1,6 +1,7 @@
 """What the tiers, the parts of a wait and the protocols' opcodes are called."""
 
 import re
+from functools import lru_cache
 
 CLIENT = "client"
 NETWORK = "network"
@@ -98,6 +99,7 @@ def destination(protocol: str, service: int) -> str:
     return _LUSTRE_PORTAL_TIERS.get(service, UNKNOWN_TIER) if protocol == "lustre" else "server"
 
 
+@lru_cache(maxsize=4096)
 def served_rpc(call: str) -> str | None:
     """In place of a syscall, a server's thread has `rpc VERSION OPCODE`. Lustre's version is 0."""
     if not (found := _SERVED.fullmatch(call)):

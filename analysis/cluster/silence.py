@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import pyarrow.compute as pc
 
@@ -28,12 +29,21 @@ class SilentProbe:
     withholds: str
 
 
+_NEVER_FIRED: WeakKeyDictionary[RunRecord, list[SilentProbe]] = WeakKeyDictionary()
+
+
 def silent_probes(records: Iterable[RunRecord]) -> list[SilentProbe]:
     records = list(records)
-    found = [each for record in records for each in (*_by_counters(record), *_by_trial(record))]
+    found = [each for record in records for each in _never_fired(record)]
     found += [each for record in records for each in _by_budget(record)]
     found.sort(key=lambda each: (-(each.counted or 0), each.probe, each.node))
     return list({(each.probe, each.node): each for each in found}.values())
+
+
+def _never_fired(record: RunRecord) -> list[SilentProbe]:
+    if record not in _NEVER_FIRED:
+        _NEVER_FIRED[record] = [*_by_counters(record), *_by_trial(record)]
+    return _NEVER_FIRED[record]
 
 
 def withheld(records: Iterable[RunRecord]) -> set[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from kptiprof.analysis.cluster.pace import rank_paces, server_paces
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.state.names import roles_title
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.nodes import CLIENT
@@ -67,12 +68,22 @@ def find_spreads(accounts: Sequence[WorkloadAccount], unit: str) -> list[Spread]
     spreads = [_spread(CLIENT, "busy time", unit, ranks)] if len(ranks) else []
     if not any(len(each.span.record.recording.column("rpcs", "run")) for each in accounts):
         return spreads
+    # A lone server has no peers.
+    others = {
+        each.record.node_name(node) for each in accounts for node in _not_clients(each.record)
+    }
+    if len(others) < 2:
+        return spreads
     servers = _of_all_runs(accounts, [server_paces(account.span) for account in accounts])
     for tier, rows in servers.groupby("tier"):
         rpc = rows.groupby("rpc")["total_ns"].sum().idxmax()
         if (own := rows[rows["rpc"] == rpc])["name"].nunique() > 1:
             spreads.append(_spread(str(tier), "service time", f"{rpc} RPC", own))
     return spreads
+
+
+def _not_clients(record: RunRecord) -> set[int]:
+    return {capture.node for capture in record.run.captures} - set(record.pool.clients)
 
 
 def _of_all_runs(accounts: Sequence[WorkloadAccount], paces: list[pd.DataFrame]) -> pd.DataFrame:

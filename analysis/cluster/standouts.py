@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
+from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.cluster.accounts import TierAccount, prepared
 from kptiprof.analysis.cluster.served import ServerAccount
+from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.runs.sums import Group, Sums, run_table, total
 
 _FACTOR = 1.5
 _FEWEST_RPCS = 8
+# Every phase and kind of RPC draws on these.
+_BY_SENDER: WeakKeyDictionary[RunRecord, dict[tuple[str, str], Sums]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,19 @@ def find_standouts(
 def _sampled(kind: tuple[str, str], run: TierAccount) -> list[Group]:
     """Only the sampled RPCs name their sender."""
     slices, _, rpcs, _ = prepared(run.workload)
-    rows = run_table(run.record, "rpc_samples")
-    rows = rows[(rows["side"] == "server").to_numpy()]
-    if rows["peer"].nunique() < 2:
-        return []
-    rows = rpcs.named(rows).assign(count=1)
-    rows = rows[((rows["tier"] == kind[0]) & (rows["name"] == kind[1])).to_numpy()]
-    sums = Sums(rows, "peer", "count total_ns queue_ns", slices)
-    return sums.within(slices.shares(run.workload.span))
+    if run.record not in _BY_SENDER:
+        rows = run_table(run.record, "rpc_samples")
+        rows = rows[(rows["side"] == "server").to_numpy()]
+        _BY_SENDER[run.record] = (
+            {}
+            if rows["peer"].nunique() < 2
+            else {
+                own_kind: Sums(own.assign(count=1), "peer", "count total_ns queue_ns", slices)
+                for own_kind, own in rpcs.named(rows).groupby(["tier", "name"])
+            }
+        )
+    sums = _BY_SENDER[run.record].get(kind)
+    return sums.within(slices.shares(run.workload.span)) if sums else []
 
 
 def _latencies(groups: Sequence[Group], key: str) -> dict[str, float]:

@@ -88,7 +88,7 @@ class _Reader:
         self._record, self._stacks = workload.record, workload.stacks
         self._slices = slices_of(self._record)
         self._shares = self._slices.shares(workload.span)
-        threads = run_table(self._record, "threads").drop_duplicates(["node", "thread"])
+        threads = self._record.pool.threads
         places, on = places_of(self._record.recording), node_kinds(self._record)
         numbers = {group: at for at, group in enumerate(groups)}
 

@@ -63,7 +63,7 @@ class HandlerWaits:
 
 def _of_kernel_threads(record: RunRecord, waits: pd.DataFrame) -> pd.DataFrame:
     """Each with its thread's `name`."""
-    threads = run_table(record, "threads").drop_duplicates(["node", "thread"])
-    threads = threads[threads["kind"] == "kernel"]
+    threads = record.pool.threads
     at = ByNode(threads, "thread").positions(waits)
-    return waits.assign(name=np.append(threads["name"].to_numpy(), "")[at])[at >= 0]
+    own = np.flatnonzero(np.append(threads["kind"] == "kernel", False)[at])
+    return waits.take(own).assign(name=threads["name"].array.take(at[own]))

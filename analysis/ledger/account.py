@@ -1,8 +1,9 @@
 """A group of threads' time by bucket and call path, and the one way from samples to it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, starmap
 from operator import itemgetter
 
 from kptiprof.analysis.stacks import frames
@@ -34,8 +35,17 @@ class Account:
         else:
             self.entries[entry] += ns
 
+    def add(self, entries: Mapping[Entry, float]) -> None:
+        """Those of another account, and so none of a probe."""
+        if not self.entries:
+            self.entries.update(entries)  # without hashing each long path again
+            return
+        for entry, ns in entries.items():
+            self.entries[entry] += ns
+
     def bucket_ns(self, *buckets: str) -> float:
-        return sum(ns for (bucket, _), ns in self.entries.items() if bucket in buckets)
+        is_wanted = map(frozenset(buckets).__contains__, map(itemgetter(0), self.entries))
+        return sum(compress(self.entries.values(), is_wanted))
 
     @property
     def total_ns(self) -> float:
@@ -51,14 +61,15 @@ class Account:
 
     def move_to_probe(self, probe: str, ns: float, chosen: Callable[[str, Frames], bool]) -> float:
         """Out of the chosen entries, or back if `ns` is negative. Returns their factor."""
-        entries = [entry for entry in self.entries if chosen(*entry)] if ns else []
-        held_ns = sum(self.entries[entry] for entry in entries)
+        is_chosen = starmap(chosen, self.entries) if ns else ()
+        held = list(compress(self.entries.items(), is_chosen))
+        held_ns = sum(map(itemgetter(1), held))
         if held_ns <= 0:
             return 1.0
         moved_ns = max(min(ns, held_ns), -self.probes[probe])
         left = 1 - moved_ns / held_ns
-        for entry in entries:
-            self.entries[entry] *= left
+        for entry, own_ns in held:
+            self.entries[entry] = own_ns * left
         self.probes[probe] += moved_ns
         return left
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kptiprof.analysis.ledger.partition import partition
+from kptiprof.analysis.ledger.path_tree import PathTree
 from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.stacks.frames import Entry, Frames
 
@@ -45,6 +46,6 @@ def path_times(means: Mapping[Entry, float], waits: WaitNames | None = None) -> 
             if waits
             else None,
         )
-        for part in partition(entries, weights, least)
+        for part in partition(PathTree(entries), weights, least)
     ]
     return sorted(paths, key=lambda path: -path.ns)

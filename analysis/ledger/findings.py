@@ -14,9 +14,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kptiprof.analysis.ledger.matrix import Matrix
+from kptiprof.analysis.ledger.path_tree import PathTree
 from kptiprof.analysis.ledger.wait_names import WaitNames
 from kptiprof.analysis.stacks import frames
-from kptiprof.analysis.stacks.chains import Flags
+from kptiprof.analysis.stacks.chains import Flags, groups_of
 from kptiprof.analysis.stacks.frames import Entry, Frames
 from kptiprof.analysis.stats.delta import Delta, deltas
 from kptiprof.analysis.stats.welch import Floats
@@ -150,7 +151,7 @@ def _candidates(
     matrix: Matrix, growth: Floats, smallest_ns: float
 ) -> tuple[list[_Candidate], Counter[str]]:
     """The few that do not overlap and stand out most, and how many there were to choose from."""
-    keys, members = _memberships(matrix.entries)
+    keys, members = _memberships(matrix.tree)
     sizes = np.maximum(matrix.base_mean + matrix.new_mean, 0.0)
     # A chain of single callees repeats one size, and is one choice.
     sized = zip(starmap(_family, keys), (members @ sizes).tolist(), strict=True)
@@ -170,18 +171,26 @@ def _candidates(
     return found, choices
 
 
-def _memberships(entries: Sequence[Entry]) -> tuple[list[tuple[str, str | None]], csr_array]:
+def _memberships(tree: PathTree) -> tuple[list[tuple[str, str | None]], csr_array]:
     """A row for each bucket and each function in it, which marks the entries that it holds."""
-    numbers: dict[tuple[str, str | None], int] = {}
-    rows, columns = [], []
-    for column, (bucket, path) in enumerate(entries):
-        inner = dict.fromkeys(frames.before_merged(path)[1:])
-        if bucket in _WHOLE_BUCKETS:
-            inner = dict.fromkeys(path[1:2] * (bucket == frames.ENTRY_EXIT and len(path) > 2))
-        for function in (None, *inner):
-            rows.append(numbers.setdefault((bucket, function), len(numbers)))
-            columns.append(column)
-    return list(numbers), csr_array((np.ones(len(rows)), (rows, columns)))
+    paths, names = tree.paths, np.array(tree.bucket_names)[tree.buckets]
+    columns = np.repeat(np.arange(len(paths)), paths.lengths)
+    depths = np.arange(len(columns)) - paths.starts[columns]
+    is_by_syscall = (names == frames.ENTRY_EXIT) & (paths.lengths > 2)
+    deepest = np.where(np.isin(names, _WHOLE_BUCKETS), is_by_syscall, len(columns))
+    kept = depths <= deepest[columns]
+    # The root of each path stands for its whole bucket.
+    columns, functions = columns[kept], np.where(depths > 0, paths.codes, -1)[kept]
+    rows, firsts = groups_of(tree.buckets[columns], functions)
+    keys = [
+        (bucket, paths.names[code] if code >= 0 else None)
+        for bucket, code in zip(
+            names[columns[firsts]].tolist(), functions[firsts].tolist(), strict=True
+        )
+    ]
+    members = csr_array((np.ones(len(rows)), (rows, columns)), (len(keys), len(paths)))
+    members.data[:] = 1  # for a function that recurs too
+    return keys, members
 
 
 def _compare(

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, count
 from operator import attrgetter
 
 import numpy as np
 
 from kptiprof.analysis.ledger.builds import Builds
+from kptiprof.analysis.ledger.path_tree import PathTree
 from kptiprof.analysis.ledger.workload import WorkloadAccount
 from kptiprof.analysis.runs.trials import Trials
 from kptiprof.analysis.stacks import frames
@@ -36,10 +37,20 @@ class Matrix(Trials[WorkloadAccount]):
         matches_builds: bool = True,
     ) -> None:
         super().__init__(base, new, attrgetter("record"))
-        self.entries: list[Entry] = sorted({key for each in self.everyone for key in times(each)})
-        self.base, self.new = self.per_trial(
-            lambda account: list(map(times(account).get, self.entries, repeat(0.0)))
-        )
+        # Each long path is hashed once for each account that has it, and no more.
+        numbers: dict[Entry, int] = defaultdict(count().__next__)
+        columns = {id(each): list(map(numbers.__getitem__, times(each))) for each in self.everyone}
+        met = list(numbers)
+        order = sorted(range(len(met)), key=met.__getitem__)
+        self.entries: list[Entry] = list(map(met.__getitem__, order))
+        by_place = np.array(order, np.intp)
+
+        def row(account: WorkloadAccount) -> Floats:
+            values = np.zeros(len(met))
+            values[columns[id(account)]] = list(times(account).values())
+            return values[by_place]
+
+        self.base, self.new = self.per_trial(row)
         self._ns_per_sample = float(np.mean([each.ns_per_sample for each in self.everyone]))
         # What one sample adds to a side's mean.
         self.sample_ns = self._ns_per_sample / min(map(len, self.sides))
@@ -67,6 +78,10 @@ class Matrix(Trials[WorkloadAccount]):
             self.entries = sorted(columns)
             self.base, self.new = self.sums([columns[entry] for entry in self.entries])
         return matching
+
+    @cached_property
+    def tree(self) -> PathTree:
+        return PathTree(self.entries)
 
     @cached_property
     def unmatched(self) -> "Matrix":

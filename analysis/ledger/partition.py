@@ -1,9 +1,11 @@
 """Gathers many small stacks into a few call paths that do not overlap."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from kptiprof.analysis.ledger.path_tree import PathTree
 from kptiprof.analysis.stacks.frames import Entry, before_merged
 from kptiprof.analysis.stats.welch import Floats
 
@@ -20,29 +22,29 @@ class Part:
     columns: list[int]
 
 
-def partition(entries: Sequence[Entry], weights: Floats, least: Mapping[str, float]) -> list[Part]:
+def partition(tree: PathTree, weights: Floats, least: Mapping[str, float]) -> list[Part]:
     """From the leaves up, a path is cut off once it holds its bucket's `least` weight.
 
     Every entry ends in exactly one part, so the parts add up to their buckets.
     """
-    entries = [(bucket, before_merged(path)) for bucket, path in entries]
-    levels: dict[int, dict[Entry, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for column, entry in enumerate(entries):
-        levels[len(entry[1])][entry].append(column)
-    amounts = weights.tolist()
-    parts = []
-    for depth in range(max(levels, default=0), 0, -1):
-        for (bucket, path), columns in levels[depth].items():
-            needed = least[bucket] * (_KEPT_SHARE if depth <= _KEPT_DEPTH else 1)
-            if depth == 1 or abs(sum(amounts[column] for column in columns)) >= needed:
-                parts.append(Part((bucket, _shared_path(entries, columns)), columns))
-            else:
-                levels[depth - 1][bucket, path[:-1]] += columns
+    needed = np.array([least[bucket] for bucket in tree.bucket_names])[tree.buckets]
+    is_left, parts = np.ones(len(weights), bool), []
+    for depth, level in reversed(list(enumerate(tree.levels, 1))):
+        columns, nodes = (each[is_left[level.columns]] for each in level)
+        held = np.abs(np.bincount(nodes, weights[columns]))[nodes]
+        share = _KEPT_SHARE if depth <= _KEPT_DEPTH else 1
+        is_cut = (held >= needed[columns] * share) | (depth == 1)
+        is_left[columns[is_cut]] = False
+        cut: dict[int, list[int]] = {}
+        for node, column in zip(nodes[is_cut].tolist(), columns[is_cut].tolist(), strict=True):
+            cut.setdefault(node, []).append(column)
+        for own in cut.values():
+            parts.append(Part((tree.entries[own[0]][0], _shared_path(tree.entries, own)), own))
     return parts
 
 
 def _shared_path(entries: Sequence[Entry], columns: list[int]) -> tuple[str, ...]:
-    paths = [entries[column][1] for column in columns]
+    paths = [before_merged(entries[column][1]) for column in columns]
     first, last = min(paths), max(paths)
     length = next(
         (at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]),
@@ -51,17 +53,15 @@ def _shared_path(entries: Sequence[Entry], columns: list[int]) -> tuple[str, ...
     return first[:length]
 
 
-def branch_count(entries: Sequence[Entry], weights: Floats, least: float) -> int:
+def branch_count(tree: PathTree, weights: Floats, least: float) -> int:
     """How many different paths of some weight there were to choose from."""
-    levels: dict[int, dict[Entry, float]] = defaultdict(lambda: defaultdict(float))
-    for (bucket, whole), weight in zip(entries, weights.tolist(), strict=True):
-        path = before_merged(whole)
-        levels[len(path)][bucket, path] += weight
-    choices = set()
-    for depth in range(max(levels, default=0), 0, -1):
-        for (bucket, path), weight in levels[depth].items():
-            levels[depth - 1][bucket, path[:-1]] += weight
-            # A chain of single callees repeats one weight, and is one choice.
-            if weight >= least:
-                choices.add((bucket, weight))
+    choices: set[tuple[int, float]] = set()
+    for columns, nodes in tree.levels:
+        held = np.bincount(nodes, weights[columns])
+        buckets = np.zeros(len(held), int)
+        buckets[nodes] = tree.buckets[columns]
+        # A chain of single callees repeats one weight, and is one choice.
+        choices.update(
+            zip(buckets[held >= least].tolist(), held[held >= least].tolist(), strict=True)
+        )
     return len(choices)

@@ -37,14 +37,14 @@ def compare_paths(matrix: Matrix, background: Background) -> list[PathDelta]:
         return []
     growth = matrix.new_mean - matrix.base_mean
     smallest_ns = matrix.smallest_ns / matrix.stretch
-    parts = partition(matrix.entries, growth, _least_growth(matrix, growth, smallest_ns))
+    parts = partition(matrix.tree, growth, _least_growth(matrix, growth, smallest_ns))
     columns = [part.columns for part in parts]
     base, new = matrix.sums(columns)
     on_cpu = np.array([part.entry[0] in frames.ON_CPU for part in parts])
     floor = matrix.sampling_variance((base.mean(axis=0) + new.mean(axis=0)) / 2) * on_cpu
     expected = np.array([(matrix.base[:, own] * background.factors[own]).sum(1) for own in columns])
     # The parts were chosen by looking at the data, so all that could have been chosen count.
-    choices = branch_count(matrix.entries, (matrix.base_mean + matrix.new_mean) / 2, smallest_ns)
+    choices = branch_count(matrix.tree, (matrix.base_mean + matrix.new_mean) / 2, smallest_ns)
     changes = [
         change if _is_finding(change, excess, smallest_ns) else replace(change, may_be_chance=True)
         for change, excess in zip(

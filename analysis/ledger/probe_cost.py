@@ -75,11 +75,15 @@ def _remove_collector(account: WorkloadAccount) -> None:
         return
     run_ns = record.run.wall_s * 1e9
     ns = record.capture.collector_ns_per_cpu / run_ns * span.ns_per_unit
-    if len(rows := span.rows("collector_time")):
+    if (shares := span.shares_of(rows := span.table("collector_time"))).any():
         # It works at the end of a slice, and has the CPU to itself once the workload has ended.
-        ends = span.table("slices").drop_duplicates("slice").set_index("slice")["end_ns"]
-        in_run = (1 - (rows["slice"].map(ends) - run_ns).clip(0) / rows["cpu_ns"].clip(1)).clip(0)
-        ns = (rows["ns_per_cpu"] * in_run * rows["share"]).sum() / span.work
+        slices = span.table("slices")
+        ends = slices["end_ns"].to_numpy()[
+            np.unique(slices["slice"].to_numpy(), return_index=True)[1]
+        ]
+        after_ns = (span.per_row(rows, ends) - run_ns).clip(0)
+        in_run = (1 - after_ns / rows["cpu_ns"].to_numpy().clip(1)).clip(0)
+        ns = (rows["ns_per_cpu"].to_numpy() * in_run * shares).sum() / span.work
         ns /= len(record.pool.clients)
     account.charge_probe(frames.COLLECTOR, ns, _is_queueing)
 
@@ -165,7 +169,9 @@ def _calibrated_syscall_ns(calibration: Calibration | None) -> float:
 
 def function_probe_ns(hits: pd.DataFrame, run: Run) -> pd.Series:
     """The cost of each row of the table `function_hits`. A call is two hits."""
-    calibrations = {each.node: each.calibration for each in run.captures if each.calibration}
+    calibrations = {
+        each.node: each.calibration for each in run.captures if each.calibration and each.has_rows
+    }
     kprobe_ns = {node: each.kprobe_call_ns for node, each in calibrations.items()}
     fentry_ns = {node: each.fentry_call_ns for node, each in calibrations.items()}
     host_of, hosts = pd.factorize(hits["host"].to_numpy())
@@ -178,14 +184,14 @@ def function_probe_ns(hits: pd.DataFrame, run: Run) -> pd.Series:
 
 def _remove_function_probes(account: WorkloadAccount) -> None:
     """No sample is taken inside a kprobe's program, so all the others stand for its time."""
-    if not len(account.span.table("function_hits")):
+    if not len(hits := account.span.table("function_hits")):
         return
-    working = account.threads[account.threads["working"]]
-    hits = account.span.rows("function_hits")
-    hits = hits[hits["thread"].isin(working.index)]
-    cost_ns = (function_probe_ns(hits, account.span.record.run) * hits["share"]).sum()
-    if cost_ns and working["cpu_ns"].sum():
-        ns = account.counts["cpu_ns"] * float(cost_ns / working["cpu_ns"].sum())
+    working = account.threads["working"].to_numpy()
+    is_own = np.isin(hits["thread"].to_numpy(), account.threads.index.to_numpy()[working])
+    shares = account.span.shares_of(hits) * is_own
+    cost_ns = function_probe_ns(hits, account.span.record.run).to_numpy() @ shares
+    if cost_ns and (cpu_ns := account.threads["cpu_ns"].to_numpy()[working].sum()):
+        ns = account.counts["cpu_ns"] * float(cost_ns / cpu_ns)
         account.charge_probe(frames.FUNCTION_PROBES, ns, frames.is_on_cpu)
 
 

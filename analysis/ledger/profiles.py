@@ -8,6 +8,7 @@ import numpy as np
 from kptiprof.analysis.ledger.builds import Builds
 from kptiprof.analysis.ledger.ledger import BucketDelta, Ledger
 from kptiprof.analysis.ledger.partition import partition
+from kptiprof.analysis.ledger.path_tree import PathTree
 from kptiprof.analysis.ledger.paths import PathDelta
 from kptiprof.analysis.runs.sides import Side
 from kptiprof.analysis.stacks import frames
@@ -126,7 +127,7 @@ def profile_ledger(base: Weights, new: Weights) -> Ledger:
     growth, sign = after.mean(axis=0) - before.mean(axis=0), -1 if total.extra < 0 else 1
     paths = [
         PathDelta(**vars(change(part.columns)), bucket=part.entry[0], frames=part.entry[1])
-        for part in partition(entries, growth, dict.fromkeys(BUCKETS, least))
+        for part in partition(PathTree(entries), growth, dict.fromkeys(BUCKETS, least))
     ]
     return Ledger(
         **vars(total),

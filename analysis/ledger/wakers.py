@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from kptiprof.analysis.ledger.account import ThreadGroup, cpu_times
 from kptiprof.analysis.ledger.findings import Finding, find_changes
 from kptiprof.analysis.ledger.matrix import Matrix
 from kptiprof.analysis.ledger.workload import WorkloadAccount
+from kptiprof.analysis.runs.spans import Span
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.frames import Entry
 from kptiprof.analysis.stacks.places import WORKLOAD, places_of
@@ -18,6 +20,7 @@ _MOST = 0.6
 # Of the wait's change. A smaller one in its waker is not what it waits for.
 _LEAST_EXPLAINED = 0.3
 _WORKING = ""
+_NAMES: WeakKeyDictionary[Span, pd.Series] = WeakKeyDictionary()
 
 
 def follow(finding: Finding, matrix: Matrix, speed: float) -> Finding:
@@ -59,15 +62,17 @@ def follow(finding: Finding, matrix: Matrix, speed: float) -> Finding:
 
 def _names(account: WorkloadAccount) -> pd.Series:
     """By thread: the job's helpers have their own names, and the kernel's that of their role."""
+    if account.span not in _NAMES:
+        _NAMES[account.span] = _names_of(account)
+    return _NAMES[account.span]
+
+
+def _names_of(account: WorkloadAccount) -> pd.Series:
     threads = account.span.table("threads").drop_duplicates("thread").set_index("thread")
     places = places_of(account.record.recording)
-    roles = (
-        places.role(kind, name)[0]
-        for kind, name in zip(threads["kind"], threads["name"], strict=True)
-    )
-    names = [
-        own if role == WORKLOAD else role for role, own in zip(roles, threads["name"], strict=True)
-    ]
+    kinds, own_names = threads["kind"].tolist(), threads["name"].tolist()
+    roles = (role for role, _ in map(places.role, kinds, own_names))
+    names = [own if role == WORKLOAD else role for role, own in zip(roles, own_names, strict=True)]
     working = account.threads.index[account.threads["working"]]
     return pd.Series(names, threads.index).mask(threads.index.isin(working), _WORKING)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kptiprof.analysis.runs.spans import Span, sum_by
+from kptiprof.analysis.runs.spans import Span, positions_in_sorted, sum_by
 from kptiprof.analysis.stats.welch import Floats
 from kptiprof.tracer.recording.idling import CHILD_WAITS, ONLY_WAITING
 from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
@@ -40,22 +40,23 @@ def thread_totals(span: Span) -> pd.DataFrame:
 
     In a crowd, a row is the sum of so many `threads`.
     """
-    times, threads = span.rows("thread_time"), span.table("threads")
+    times, threads = span.thread_time(), span.table("threads")
     numbers, first = np.unique(threads["thread"].to_numpy(), return_index=True)
     index = pd.Index(numbers, name="thread")
-    inside = counters_of(times) * times["share"].to_numpy()[:, None]
-    totals = sum_by(index.get_indexer(times["thread"].to_numpy()), inside, len(index))
+    inside = times.counters * times.shares[:, None]
+    totals = sum_by(positions_in_sorted(numbers, times.threads), inside, len(index))
     columns = dict(zip(THREAD_COUNTERS, totals.T, strict=True))
     columns["life_ns"] = columns["cpu_ns"] + columns["blocked_ns"] + columns["runnable_ns"]
     waits = span.table("waits")
     for_children = waits["blocked_ns"].to_numpy() * waits["syscall"].isin(CHILD_WAITS).to_numpy()
-    for_children = for_children * span.per_row(waits, span.slices["share"])
-    waiters = index.get_indexer(waits["thread"].to_numpy())
+    for_children = for_children * span.shares_of(waits)
+    waiters = positions_in_sorted(numbers, waits["thread"].to_numpy())
     columns["child_wait_ns"] = sum_by(waiters, for_children, len(index))
+    kept = (threads["kind"].array == "workload")[first] & (columns["life_ns"] > 0)
     facts = ("process", "host", "start_ns", "end_ns", "threads")
-    columns |= {name: threads[name].to_numpy()[first] for name in facts}
-    kept = (threads["kind"].to_numpy()[first] == "workload") & (columns["life_ns"] > 0)
-    return pd.DataFrame({name: values[kept] for name, values in columns.items()}, index[kept])
+    columns = {name: values[kept] for name, values in columns.items()}
+    columns |= {name: threads[name].values[first[kept]] for name in facts}
+    return pd.DataFrame(columns, index[kept], copy=False)
 
 
 def only_launchers(threads: pd.DataFrame) -> bool:

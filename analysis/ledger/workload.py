@@ -17,7 +17,7 @@ from kptiprof.analysis.ledger.working import (
     thread_totals,
 )
 from kptiprof.analysis.runs.sides import RunRecord
-from kptiprof.analysis.runs.spans import Span, ratio, sum_by
+from kptiprof.analysis.runs.spans import Span, positions_in_sorted, ratio, sum_by
 from kptiprof.analysis.stacks import frames
 from kptiprof.analysis.stacks.chains import Positions, groups_of
 from kptiprof.analysis.stacks.frames import Entry, Frames
@@ -113,10 +113,12 @@ class _Bookkeeper:
         self._working = threads[threads["working"].to_numpy()]
         self._processes, ids = np.unique(self._working["process"].tolist(), return_inverse=True)
         self._process_ids = np.append(ids, -1)
-        times = span.rows("thread_time")
-        counters, processes = counters_of(times), self._processes_of(times)
-        self._weights = self._slice_weights(times, counters * (processes >= 0)[:, None])
-        weighted = counters * span.per_row(times, self._weights)[:, None]
+        times = span.thread_time()
+        processes = self._processes_at(times.threads)
+        self._weights = self._slice_weights(
+            times.positions, times.counters * (processes >= 0)[:, None]
+        )
+        weighted = times.counters * self._weights[times.positions][:, None]
         sums = sum_by(processes, weighted, len(self._processes))
         # Counter -> process name -> amount per unit of work.
         self._by_process: dict[str, dict[str, float]] = {
@@ -129,7 +131,7 @@ class _Bookkeeper:
         at_home = cells["node"].to_numpy() == span.record.pool.home
         self._cell_processes = np.where(at_home, self._processes_of(cells), -1)
         self._cell_weights = span.per_row(cells, self._weights) * (self._cell_processes >= 0)
-        taken = cells["count"].to_numpy() * span.per_row(cells, span.slices["share"])
+        taken = cells["count"].to_numpy() * span.shares_of(cells)
         self.account.samples = float(taken[self._cell_processes >= 0].sum())
         self._waits = span.table("waits")
         self._wait_processes = self._processes_of(self._waits)
@@ -160,10 +162,13 @@ class _Bookkeeper:
 
     def _processes_of(self, rows: pd.DataFrame) -> NDArray[np.intp]:
         """For each row, a position in `_processes`; -1 where its thread is not working."""
-        positions = self._working.index.get_indexer(rows["thread"].to_numpy())
+        return self._processes_at(rows["thread"].to_numpy())
+
+    def _processes_at(self, threads: Positions) -> NDArray[np.intp]:
+        positions = positions_in_sorted(self._working.index.to_numpy(), threads)
         return np.asarray(self._process_ids[positions])
 
-    def _slice_weights(self, times: pd.DataFrame, counters: Floats) -> Floats:
+    def _slice_weights(self, positions: Positions, counters: Floats) -> Floats:
         """Turns a slice's thread time into wall time per unit: one over the threads at work."""
         slices = self._span.slices
         start, end, share = (slices[name].to_numpy() for name in ("start_ns", "end_ns", "share"))
@@ -173,9 +178,7 @@ class _Bookkeeper:
             for interval in self._span.intervals
         )
         life_ns = counters[:, [name.endswith("_ns") for name in THREAD_COUNTERS]].sum(axis=1)
-        thread_ns = sum_by(
-            slices.index.get_indexer(times["slice"].to_numpy()), life_ns, len(slices)
-        )
+        thread_ns = sum_by(positions, life_ns, len(slices))
         if np.sum(staffed_ns):
             self.account.concurrency = float(thread_ns @ share / np.sum(staffed_ns))
         return ratio(staffed_ns, thread_ns) / self._span.work
@@ -196,10 +199,11 @@ class _Bookkeeper:
         account.counts = {name: sum(self._by_process[name].values()) for name in THREAD_COUNTERS}
         totals = counters_of(account.threads).sum(axis=0) / span.work
         account.totals = dict(zip(THREAD_COUNTERS, totals.tolist(), strict=True))
-        calls, share = span.table("syscalls"), span.slices["share"]
-        counts = calls["count"].to_numpy() * span.per_row(calls, share) / span.work
+        calls = span.table("syscalls")
+        shares = span.shares_of(calls)
+        counts = calls["count"].to_numpy() * shares / span.work
         account.working_cpu_ns = float(self._working["cpu_ns"].sum()) / span.work
-        account.bytes = float(calls["bytes"].to_numpy() @ span.per_row(calls, share)) / span.work
+        account.bytes = float(calls["bytes"].to_numpy() @ shares) / span.work
         account.syscalls = _totals(
             calls["name"].to_numpy()[counts > 0], counts[counts > 0].tolist()
         )

@@ -29,6 +29,7 @@ _AMOUNTS = {
     "handlers": "count total_ns queue_ns cpu_ns runnable_ns switches kprobe_hits fentry_hits",
     "rpc_latency": "count",
 }
+_MOST_ROWS_KEPT = 100_000
 
 
 class PooledRun:
@@ -37,6 +38,7 @@ class PooledRun:
         self._run = recording.manifest.runs[index]
         self._run_ns = (self._run.wall_s or 0.0) * 1e9
         self._tables: dict[str, pd.DataFrame] = {}
+        self._small: dict[str, pd.DataFrame] = {}
 
     @cached_property
     def crowds(self) -> dict[int, list[int]]:
@@ -98,6 +100,13 @@ class PooledRun:
         """
         if name == "slices":
             return self._pooled_slices
+        if (rows := self._small.get(name)) is None:
+            rows = self._everywhere(name)
+            if len(rows) <= _MOST_ROWS_KEPT:
+                self._small[name] = rows
+        return rows.copy(deep=False)
+
+    def _everywhere(self, name: str) -> pd.DataFrame:
         rows = self.rows(name)
         if name == "threads":
             rows = rows.append_column(
@@ -109,6 +118,11 @@ class PooledRun:
         kinds = {field.name: field.type for field in SCHEMAS[name]}
         plain = pa.schema(each.with_type(kinds.get(each.name, each.type)) for each in rows.schema)
         return (rows if plain == rows.schema else rows.cast(plain)).to_pandas(use_threads=False)
+
+    @cached_property
+    def threads(self) -> pd.DataFrame:
+        """Those of all the nodes, each once. Shared: do not change it."""
+        return self.everywhere("threads").drop_duplicates(["node", "thread"])
 
     def of_each_node(self, name: str) -> pd.DataFrame:
         """A table that a crowd's nodes keep for themselves. Shared: do not change it."""

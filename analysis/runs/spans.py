@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from kptiprof.analysis.runs.sides import RunRecord
 from kptiprof.analysis.stats.welch import Floats
+from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 
 WHOLE_RUN = "whole run"
 RUN_UNIT = "run"
 Stretch = tuple[float, float]
+
+
+class ThreadTime(NamedTuple):
+    """The rows of `thread_time` that touch a span. `counters` has a column for each counter."""
+
+    threads: NDArray[np.intp]
+    positions: NDArray[np.intp]  # in the span's `slices`
+    shares: Floats
+    counters: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,15 +61,42 @@ class Span:
 
     def per_row(self, rows: pd.DataFrame, by_slice: ArrayLike) -> Floats:
         """For each row of a sliced table, its slice's value; 0 for a slice that is not known."""
-        positions = self.slices.index.get_indexer(rows["slice"].to_numpy())
-        return np.asarray(np.append(by_slice, 0.0)[positions])
+        return np.asarray(np.append(np.asarray(by_slice), 0.0)[self.positions(rows)])
+
+    def positions(self, rows: pd.DataFrame) -> NDArray[np.intp]:
+        """Of each row's slice in `slices`; -1 for one that is not known."""
+        return positions_in_sorted(self.slices.index.to_numpy(), rows["slice"].to_numpy())
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return np.asarray(self.slices["share"].to_numpy())
+
+    def shares_of(self, rows: pd.DataFrame) -> Floats:
+        """For each row of a sliced table, how much of its slice lies in the span."""
+        return self.per_row(rows, self._shares)
+
+    def thread_time(self) -> ThreadTime:
+        rows = self.table("thread_time")
+        share = self.shares_of(rows)
+        inside = np.flatnonzero(share > 0)
+        counters = [rows[name].to_numpy()[inside] for name in THREAD_COUNTERS]
+        where = rows["thread"].to_numpy()[inside], self.positions(rows)[inside]
+        return ThreadTime(*where, share[inside], np.array(counters, dtype=float).T)
 
     def rows(self, name: str) -> pd.DataFrame:
         """The rows of a sliced table that touch the span, each with its slice's `share`."""
         rows = self.table(name)
-        share = self.per_row(rows, self.slices["share"])
+        share = self.shares_of(rows)
         rows = rows.assign(share=share)
         return rows if share.all() else rows[share > 0]
+
+
+def positions_in_sorted(known: NDArray[np.intp], wanted: NDArray[np.intp]) -> NDArray[np.intp]:
+    """-1 for one that is not there. On small tables an index takes far longer."""
+    if not len(known):
+        return np.full(len(wanted), -1)
+    found = known.searchsorted(wanted)
+    return np.where(known.take(found, mode="clip") == wanted, found, -1)
 
 
 def ratio(part: ArrayLike, whole: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kptiprof.analysis.runs.sides import RunRecord
-from kptiprof.analysis.runs.spans import Span
+from kptiprof.analysis.runs.spans import Span, positions_in_sorted
 from kptiprof.analysis.stacks.chains import Positions, groups_of
 from kptiprof.analysis.stats.welch import Floats
 
@@ -35,19 +35,19 @@ class ByNode:
 
     def __init__(self, rows: pd.DataFrame, number: str) -> None:
         self._number = number
-        self._nodes, self._numbers = (
-            pd.Index(pd.unique(rows[n].to_numpy())) for n in ("node", number)
-        )
-        self._index = pd.Index(self._keys(rows))
+        self._nodes, self._numbers = (np.unique(rows[n].to_numpy()) for n in ("node", number))
+        keys = self._keys(rows)
+        self._order = np.append(np.argsort(keys), -1)
+        self._sorted = keys[self._order[:-1]]
 
     def _keys(self, rows: pd.DataFrame) -> Positions:
-        nodes = self._nodes.get_indexer(rows["node"].to_numpy())
-        numbers = self._numbers.get_indexer(rows[self._number].to_numpy())
+        nodes = positions_in_sorted(self._nodes, rows["node"].to_numpy())
+        numbers = positions_in_sorted(self._numbers, rows[self._number].to_numpy())
         return np.where((nodes < 0) | (numbers < 0), -1, nodes * len(self._numbers) + numbers)
 
     def positions(self, rows: pd.DataFrame) -> Positions:
         """-1 for one that is unknown."""
-        return np.asarray(self._index.get_indexer(self._keys(rows)))
+        return np.asarray(self._order[positions_in_sorted(self._sorted, self._keys(rows))])
 
 
 class Slices:
@@ -71,7 +71,9 @@ class Slices:
         """By position: how much of each slice lies in the span. An unknown one does not."""
         start, end = self._start, self._end
         inside = sum(end.clip(low, high) - start.clip(low, high) for low, high in span.intervals)
-        local = span.slices["share"].reindex(self._numbers).fillna(0.0).to_numpy()
+        local = np.append(span.slices["share"].to_numpy(), 0.0)[
+            positions_in_sorted(span.slices.index.to_numpy(), self._numbers)
+        ]
         return np.append(np.where(self._is_local, local, inside / (end - start).clip(1)), 0.0)
 
 

@@ -71,7 +71,7 @@ class Trials(Generic[Item]):
         self.provisional = min(self.counts) < 2
 
     def per_trial(
-        self, value: Callable[[Item], float | Sequence[float | None] | None]
+        self, value: Callable[[Item], float | Sequence[float | None] | Floats | None]
     ) -> tuple[Floats, Floats]:
         """For a test. Runs that took turns together met the same drift, which is taken out."""
         base, new = self.as_measured(value)
@@ -82,7 +82,7 @@ class Trials(Generic[Item]):
         return np.where(np.isnan(base), base, mean), new - base + mean
 
     def as_measured(
-        self, value: Callable[[Item], float | Sequence[float | None] | None]
+        self, value: Callable[[Item], float | Sequence[float | None] | Floats | None]
     ) -> tuple[Floats, Floats]:
         """None stands for a figure that a run lacks."""
         base, new = (

@@ -50,8 +50,12 @@ class Chains:
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> Frames:
-        codes = self.codes[self.offsets[row] : self.offsets[row + 1]]
-        return tuple(map(self.names.__getitem__, codes.tolist()))
+        codes = self.codes[self.offsets.item(row) : self.offsets.item(row + 1)]
+        return tuple(self._spelled.take(codes).tolist())
+
+    @cached_property
+    def _spelled(self) -> NDArray[np.object_]:
+        return np.array(self.names, object)
 
     @property
     def starts(self) -> Positions:

@@ -20,6 +20,7 @@ class StackIndex:
         """`samples` are those from which a retpoline's callers are inferred."""
         self.table, self._samples = table, samples
         self._sampled: dict[tuple[str, int], tuple[str, Frames]] = {}
+        self._waiting: dict[int, Frames] = {}
         # A stack that stands for merged ones has a negative id.
         self._merged: dict[int, tuple[str, Frames]] = {}
 
@@ -28,16 +29,23 @@ class StackIndex:
         if stack in self._merged:
             return self._merged[stack]
         if (known := self._sampled.get((syscall, stack))) is None:
-            names = self.table[stack]
-            if len(names) == 2 and frames.is_thunk(names[1]):
-                names = (*self._callers.get((syscall, names[0]), ()), *names)
-            known = self._sampled[syscall, stack] = frames.classify_kernel(names)
+            row = self.table.row(stack)
+            if self._is_lone_thunk[row]:
+                names = self.table.chains[row]
+                known = frames.classify_kernel(
+                    (*self._callers.get((syscall, names[0]), ()), *names)
+                )
+            else:
+                known = self.table.classified(row)
+            self._sampled[syscall, stack] = known
         return known
 
     def waiting(self, stack: int) -> Frames:
         if stack in self._merged:
             return self._merged[stack][1]
-        return frames.waiting_path(self.table[stack])
+        if stack not in self._waiting:
+            self._waiting[stack] = frames.waiting_path(self.table[stack])
+        return self._waiting[stack]
 
     def waiting_paths(self, rows: Positions) -> Chains:
         chains = self.table.chains.take(rows)
@@ -125,12 +133,18 @@ class StackIndex:
         """A retpoline's sample has one caller. The rest is that function's commonest way there."""
         wanted = {self.table.chains[row][0] for row in np.flatnonzero(self._is_lone_thunk).tolist()}
         ways: dict[tuple[str, str], dict[Frames, float]] = defaultdict(lambda: defaultdict(float))
-        for at, count in (pair for run in self._samples for pair in run.commonest(MOST_STACKS)):
-            names = self.table[at.stack]
+        chains = self.table.chains
+        has_wanted = chains.first(wanted.__contains__) < chains.ends
+        counts: dict[tuple[str, int], float] = defaultdict(float)
+        for run in self._samples:
+            for at, count in run.commonest(MOST_STACKS, has_wanted[self.table.rows(run.stacks)]):
+                counts[at.syscall, at.stack] += count
+        for (syscall, stack), count in counts.items():
+            names = self.table[stack]
             for depth, name in enumerate(names):
                 if depth and name in wanted:
-                    ways[at.syscall, name][names[:depth]] += count
-        return {key: max(sorted(counts), key=counts.__getitem__) for key, counts in ways.items()}
+                    ways[syscall, name][names[:depth]] += count
+        return {key: max(sorted(own), key=own.__getitem__) for key, own in ways.items()}
 
 
 @lru_cache(maxsize=4)

@@ -23,6 +23,7 @@ class Places:
     def __init__(self, recording: Recording) -> None:
         self.catalog = catalog_of(recording.manifest)
         self.stacks = stacks_of(recording)
+        self._roles: dict[tuple[str, str], tuple[str, str | None]] = {}
 
     @cached_property
     def layers(self) -> dict[str, str]:
@@ -58,6 +59,11 @@ class Places:
 
     def role(self, kind: str, name: str) -> tuple[str, str | None]:
         """What a thread is for, and its tier if it works for only one."""
+        if (kind, name) not in self._roles:
+            self._roles[kind, name] = self._role(kind, name)
+        return self._roles[kind, name]
+
+    def _role(self, kind: str, name: str) -> tuple[str, str | None]:
         if kind == WORKLOAD:
             return WORKLOAD, CLIENT
         if name == COLLECTOR_THREAD:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from kptiprof.analysis.stacks.chains import groups_of
+from kptiprof.analysis.stacks.chains import Flags, groups_of
 from kptiprof.analysis.stats.welch import Floats
 
 _CELL = ("node", "slice", "thread")
@@ -73,9 +73,11 @@ class Samples:
         """Each location's samples, weighted by their cell."""
         return np.asarray(by_cell @ self._counts)
 
-    def commonest(self, most: int) -> Iterator[tuple[Location, float]]:
+    def commonest(self, most: int, among: Flags | None = None) -> Iterator[tuple[Location, float]]:
+        """`among` leaves some of those out, by location."""
         counts = self.per_location(np.ones(len(self.cells)))
         chosen = np.argsort(-counts, kind="stable")[:most]
+        chosen = chosen if among is None else chosen[among[chosen]]
         return zip(self._located(chosen), counts[chosen].tolist(), strict=True)
 
     def sums_by_site(

@@ -10,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from kptiprof.tracer.errors import KptiprofError
 
 INSTALLED = Path("/usr/lib/debug/.build-id")
@@ -139,6 +137,8 @@ def build_id(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None
+        from elftools.elf.elffile import ELFFile  # slow to load, and seldom needed
+
         with path.open("rb") as file:
             notes = (
                 n for each in ELFFile(file).iter_sections("SHT_NOTE") for n in each.iter_notes()

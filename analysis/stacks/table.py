@@ -44,8 +44,19 @@ class StackTable:
         return np.where(self.ids[rows] == stacks, rows, len(self))
 
     def __getitem__(self, stack: int) -> Frames:
-        is_row = self._is_in_order and 0 <= stack < len(self)
-        return self.chains[stack if is_row else int(self.rows(stack))]
+        return self.chains[self.row(stack)]
+
+    def row(self, stack: int) -> int:
+        is_row = self._is_in_order and 0 <= stack < len(self.ids) - 1
+        return stack if is_row else int(self.rows(stack))
+
+    def classified(self, row: int) -> tuple[str, Frames]:
+        """As `frames.classify_kernel` would, without asking about each frame again."""
+        bucket = self.bucket(row)
+        if bucket in frames.PROBES:
+            return bucket, ()
+        path = self.call_paths[row]
+        return (bucket, path) if path else frames.classify_kernel(self.chains[row])
 
     @cached_property
     def modules(self) -> dict[str, str]:
@@ -71,7 +82,7 @@ class StackTable:
         return np.array(list(map(_BUCKETS.index, names)), np.intp)[shapes]
 
     def bucket(self, row: int) -> str:
-        return _BUCKETS[int(self.buckets[row])]
+        return _BUCKETS[self.buckets.item(row)]
 
     @cached_property
     def lone_thunk_callers(self) -> Codes:

@@ -7,7 +7,7 @@ fixed delay besides.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.optimize import brentq
+_HALVINGS = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,12 @@ def spacing_of(stations: Sequence[Station], clients: float, delay_ns: float) -> 
 
     if excess(least_ns) <= 0:
         return least_ns
-    return float(brentq(excess, least_ns, 1.01 * most_ns))
+    # By bisection, since loading scipy.optimize takes longer than a whole ledger.
+    low, high = least_ns, 1.01 * most_ns
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if excess(middle) > 0 else (low, middle)
+    return high
 
 
 def fit(stations: Sequence[Station], clients: float, spacing_ns: float) -> tuple[float, float]:

@@ -23,7 +23,9 @@ def _samples_per_run(side: Side) -> Counter[str | None]:
     for record in side.traced:
         samples, table = record.pool.samples, stacks_of(record.recording)
         taken = samples.per_location(np.ones(len(samples.cells)) / len(side.traced))
-        for stack, count in zip(samples.stacks.tolist(), taken.tolist(), strict=True):
-            if (names := table[stack]) and frames.is_thunk(names[-1]):
-                counts[frames.thunk_owner(names[-1])] += count
+        chains = table.chains
+        leaves = chains.leaves[table.rows(samples.stacks)]
+        in_thunk = chains.by_name(frames.is_thunk)[leaves]
+        for leaf, count in zip(leaves[in_thunk].tolist(), taken[in_thunk].tolist(), strict=True):
+            counts[frames.thunk_owner(chains.names[leaf])] += count
     return counts

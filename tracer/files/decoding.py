@@ -4,12 +4,12 @@ import codecs
 import itertools
 from collections.abc import Iterable, Iterator
 
-import chardet
-
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def _encoding_of(data: bytes, among: tuple[str, ...]) -> str:
+    import chardet  # slow to load, and no recording needs it
+
     found = chardet.detect(data, include_encodings=among, no_match_encoding="utf-8")
     return found["encoding"] or "utf-8"
 

@@ -55,7 +55,8 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def check_parquet(name: str, file: pq.ParquetFile, packed_bytes: int) -> None:
-    if any(file.schema_arrow.field(each.name).type != each.type for each in SCHEMAS[name]):
+    schema = file.schema_arrow
+    if any(schema.field(each.name).type != each.type for each in SCHEMAS[name]):
         raise ValueError(f"the table {name} has a column of the wrong type")
     for group in range(file.num_row_groups):
         # pyarrow aborts the process on asking for a damaged column's sizes. Reading a row raises.
@@ -80,9 +81,13 @@ def check_cells(name: str, table: pa.Table, packed_bytes: int) -> None:
         elif len(cells) and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
             low, high = _RANGES.get(title, (0, _LARGEST))
             ends = pc.min_max(cells).as_py()
-            if not low <= ends["min"] <= ends["max"] <= high or pc.any(pc.is_nan(cells)).as_py():
+            if not low <= ends["min"] <= ends["max"] <= high or _has_nan(cells):
                 raise ValueError(f"the table {name} has an impossible {title}")
     _check_size(name, text_bytes, packed_bytes)
+
+
+def _has_nan(cells: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(cells.type) and bool(pc.any(pc.is_nan(cells)).as_py())
 
 
 def _check_size(name: str, size: int, packed_bytes: int) -> None:

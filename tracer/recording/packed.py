@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kptiprof.tracer.recording.limits import check_cells, check_parquet
 from kptiprof.tracer.recording.tables import SCHEMAS
 
 _MOST_ROWS_DECODED = 200_000
-_MOST_STACKS_DECODED = 20_000
+_MOST_STACKS_DECODED = 1_000
 _ROWS_PER_BATCH = 1 << 16
 
 
@@ -25,6 +25,9 @@ class PackedTables(MutableMapping[str, pa.Table]):
         file = pq.ParquetFile(pa.BufferReader(packed))
         check_parquet(name, file, len(packed))
         most = _MOST_STACKS_DECODED if name == "stacks" else _MOST_ROWS_DECODED
+        if not (file.metadata.num_rows or any(_sizes_of_groups(file))):
+            self._tables[name] = SCHEMAS[name].empty_table()
+            return
         small = file.metadata.num_rows <= most
         self._tables[name] = _decode(name, packed) if small else packed
 
@@ -80,8 +83,16 @@ class PackedTables(MutableMapping[str, pa.Table]):
 
 
 def of_run(table: pa.Table, run: int) -> pa.Table:
-    own = pc.equal(table["run"], run)
-    return table if pc.all(own).as_py() else table.filter(own)
+    runs = table["run"].to_numpy()
+    own = np.flatnonzero(runs == run)
+    if len(own) and own[-1] - own[0] >= len(own):
+        return table.take(own)
+    # A run's rows nearly always lie together, and then need no copy.
+    return table.slice(own[0] if len(own) else 0, len(own))
+
+
+def _sizes_of_groups(file: pq.ParquetFile) -> Iterator[int]:
+    return (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
 
 
 def _open(packed: bytes) -> pq.ParquetFile:

@@ -1,7 +1,5 @@
 """The servers' ledgers beneath a phase, and what their CPU time means for its throughput."""
 
-from functools import partial
-
 from kptiprof.analysis.cluster.capacity import Capacity
 from kptiprof.analysis.cluster.phase import PhaseLedger
 from kptiprof.analysis.cluster.servers import ServerLedger
@@ -77,7 +75,7 @@ def capacity_blocks(phase: PhaseLedger, capacity: Capacity) -> Blocks:
     measured = percent(phase.loss.measured_pct, signed=False)
     table.add("measured", *(measured * (not each.is_extrapolated) for each in capacity.curve))
     yield from (table, aside("* is extrapolated: the CPU time per RPC is taken to stay the same."))
-    yield picture(partial(charts.losses.against_clients, capacity, phase.loss))
+    yield picture(lambda: charts.losses.against_clients(capacity, phase.loss))
 
 
 def folded_tiers(phase: PhaseLedger) -> Blocks:
