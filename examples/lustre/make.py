@@ -39,7 +39,7 @@ def record_mdtest(name: str, guest: Guest) -> None:
     words = ["off", *["retbleed=unret"] * name.endswith("on")]
     parameters = make_state((name, words), boots=True).parameters
     guest = replace(guest, parameters=parameters, accelerator="icount", cpu_model="EPYC")
-    options = "--repeat 4 --frequency 4999 --slice-ms 20 --map-entries 1024"
+    options = "--repeat 4 --frequency 4999 --slice-ms 20 --map-entries 1024 --probes lustre:calls"
     _record_alone(name, guest, f"{options} --label '{words[-1]}, emulated'", _MDTEST)
 
 
