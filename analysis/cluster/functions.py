@@ -111,6 +111,7 @@ def _from_counters(spans: list[Span], probed: set[str]) -> list[FunctionRow]:
     packs = places_of(spans[0].record.recording).catalog.packs.values()
     points = {point.function: point for pack in packs for point in pack.points}
     counts = counted_calls(span.record for span in spans)
+    callers = sampled_callers((span.record for span in spans), set(+counts) - probed)
     return [
         FunctionRow(
             name=name,
@@ -118,6 +119,7 @@ def _from_counters(spans: list[Span], probed: set[str]) -> list[FunctionRow]:
             layer=points[name].layer,
             mechanism=BY_COUNTER,
             count=count / len(spans),
+            callers=callers.get(name, []),
         )
         for name, count in counts.items()
         if count and name in points.keys() - probed

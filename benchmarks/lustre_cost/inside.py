@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
-from statistics import harmonic_mean
 from typing import IO
 
 from kptiprof.tracer.backends.collector import (
@@ -41,6 +40,8 @@ def ways() -> dict[str, TraceOptions | None]:
     return {
         PLAIN: None,
         "default": usual,
+        # As slices are once a run has lasted 200 s.
+        "default, 1 s slices": replace(usual, slice_ms=1000),
         "lustre:calls": replace(usual, probing=choose_probes("lustre:calls")),
         "--light": TraceOptions(
             LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS, probing=choose_probes(NO_PACKS), light=True
@@ -52,8 +53,7 @@ def rates(output: str) -> dict[str, float]:
     found: dict[str, float] = {}
     for mdtest, ior, rate in _RATES.findall(output):
         found.setdefault(f"mdtest {mdtest}" if mdtest else f"IOR {ior}", float(rate))
-    phases = [rate for name, rate in found.items() if name.startswith("mdtest")]
-    return {"mdtest, all four": harmonic_mean(phases), **found}
+    return found
 
 
 def totals(capture: IO[bytes]) -> Counter[str]:

@@ -28,6 +28,8 @@ cp {Path(__file__).with_name("attributes.pl")} /run
 perl /run/attributes.pl /mnt/lustre 12 20 >/dev/null
 """
 _OPTIONS = "--raw -q --frequency 251 --slice-ms 2000 --map-entries 2048 --node-timeout 600"
+# So slow a server takes seconds to free the probes, which would fall into the next run.
+_OPTIONS += " --prepare 'sleep 8'"
 
 
 @dataclass(frozen=True)

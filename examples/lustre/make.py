@@ -24,7 +24,7 @@ SERVERS = {"servers-off": ["off"], "servers-on": ["retpoline", "retbleed=unret"]
 
 def record_servers(name: str, guest: Guest) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        loads = {name: Load(clients=6, rounds=200, pairs=5)}
+        loads = {name: Load(clients=6, rounds=200, pairs=4)}
         record_loads(guest, SERVERS[name], Path(scratch), loads)
         shutil.copy(Path(scratch) / f"{name}.kprof", Path(__file__).parent)
 

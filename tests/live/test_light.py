@@ -9,7 +9,9 @@ STAT = ("kptiprof-workload", "stat", "--ops", "200000", "--path")
 
 
 def test_few_calls_are_counted_and_the_rest_estimated(record, cli):
-    path = record("--light", "--", "kptiprof-workload", "null", "--ops", "4000000")
+    path = record(
+        "--light", "--slice-ms=100", "--", "kptiprof-workload", "null", "--ops", "4000000"
+    )
     tables = raw_tables(path)
     assert 0 < tables["syscalls"]["count"].sum() < 4_000_000 / 4
     report = cli("report", path, "--json").json

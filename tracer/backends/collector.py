@@ -30,7 +30,7 @@ DEFAULT_SLICE_MS = 100
 # Each second, over all the CPUs of a machine that is traced as a whole.
 MOST_SERVER_SAMPLES = 4000
 # Each sample, and each window's attaching, interrupts the workload.
-LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS = 127, 250
+LIGHT_FREQUENCY_HZ, LIGHT_SLICE_MS = 127, 500
 
 
 @dataclass(frozen=True)
