@@ -1,7 +1,8 @@
 """Usage: python -m benchmarks.map_memory [COLLECTOR...]
 
-The kernel memory of the collector's maps, as Linux 6.12 reports it in a guest with 256 possible
-CPUs. Function probes and RPC timing are on. Other collectors may be named, to compare with.
+The kernel memory that the collector holds, nearly all of it in maps, as its cgroup counts that in a
+guest with 256 possible CPUs. Function probes and RPC timing are on. Other collectors may be named,
+to compare with.
 """
 
 import sys
@@ -12,20 +13,26 @@ from kptiprof.tracer.system.bundled import COLLECTOR, bundled
 
 # Only one CPU is online, so the frequency stands in for the others' samples.
 _SCRIPT = """
-"$1" --everything --frequency 20000 --function vmlinux:vfs_mkdir --rpcs lustre >/run/capture &
+grep -qx 0-255 /sys/devices/system/cpu/possible
+cp "$1" /run/collector
+mkdir /run/groups
+mount -t cgroup2 none /run/groups
+echo +memory >/run/groups/cgroup.subtree_control
+mkdir /run/groups/own
+sh -c 'echo $$ >/run/groups/own/cgroup.procs; exec "$@"' - /run/collector --everything \\
+    --frequency 20000 --slice-ms 1000 --function vmlinux:vfs_mkdir --rpcs lustre >/run/capture &
 until grep -qs '"ready"' /run/capture; do sleep 1; kill -0 $!; done
-kill -STOP $!
-for map in $(grep -l map_type /proc/$!/fdinfo/*); do grep memlock "$map"; done
+grep '^kernel ' /run/groups/own/memory.stat
 kill -KILL $!
 """
 
 
 def mebibytes(collector: str) -> float:
-    guest = Guest(fetched_kernel("6.12"), ("possible_cpus=256",), "icount", cpus=1)
+    guest = Guest(fetched_kernel("6.1"), ("possible_cpus=256",), "icount", cpus=1)
     result = run_in_guest(guest, ["sh", "-ec", _SCRIPT, "-", collector])
     if result.status:
         sys.exit(result.stderr)
-    return sum(int(line.split()[1]) for line in result.stdout.splitlines()) / 2**20
+    return int(result.stdout.split()[1]) / 2**20
 
 
 if __name__ == "__main__":
