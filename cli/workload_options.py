@@ -202,7 +202,8 @@ _OPTIONS = (
         "--without",
         multiple=True,
         type=click.Choice(FAST_PATHS),
-        help="Do not use this kernel feature.",
+        metavar="FEATURE",
+        help=f"Do not use this kernel feature: {', '.join(FAST_PATHS)}.",
     ),
     click.argument("argv", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND..."),
 )

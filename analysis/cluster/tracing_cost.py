@@ -26,7 +26,7 @@ class TracingCost:
 
     role: str  # as in "mds+oss"
     cost_pct: float  # of the followed threads' own CPU time, or of one core if that is more
-    collector_pct: float  # of one core, on a mean node; a part of the cost
+    collector_pct: float | None  # of one core, on a mean node; older recordings lack it
     budget_pct: float | None
     shed: list[str]
 
@@ -50,7 +50,7 @@ def tracing_costs(records: Iterable[RunRecord]) -> list[TracingCost]:
         TracingCost(
             role=role,
             cost_pct=100 * own["cost"] / max(own["work"], own["traced"]),
-            collector_pct=100 * own["collector"] / own["traced"],
+            collector_pct=100 * own["collector"] / own["traced"] or None,
             budget_pct=next(filter(None, (each.budget_pct for each in captures[role])), None),
             shed=list(dict.fromkeys(what for each in captures[role] for what in each.shed)),
         )

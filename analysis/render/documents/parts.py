@@ -243,6 +243,6 @@ class SpreadDoc(Declared):
 class TracingCostDoc(Declared):
     role: str
     cost_pct: float
-    collector_pct: float
+    collector_pct: Real
     budget_pct: float | None
     shed: list[str]

@@ -19,15 +19,15 @@ def _node(cost: TracingCost) -> str:
     return "+".join(map(names.role_title, cost.role.split("+")))
 
 
+def _cost(cost: TracingCost) -> str:
+    own = f" (the collector {cost.collector_pct:.1f}% of a core)" if cost.collector_pct else ""
+    return f"{cost.cost_pct:.1f}% on the {_node(cost)}{own}"
+
+
 def cost_notes(costs: Sequence[TracingCost], loss_pct: float | None = None) -> list[str]:
     if not costs:
         return []
-    parts = [
-        f"{each.cost_pct:.1f}% on the {_node(each)} "
-        f"(the collector {each.collector_pct:.1f}% of a core)"
-        for each in costs
-    ]
-    note = f"Tracing added CPU time: {listed(parts)}."
+    note = f"Tracing added CPU time: {listed(list(map(_cost, costs)))}."
     if loss_pct and max(each.cost_pct for each in costs) > abs(loss_pct):
         note += (
             " That is more than the change being explained. It is taken out of the ledger, but "

@@ -56,7 +56,7 @@ def figure_cells(row: Throughput, of_average: bool = False) -> list[str]:
 def path_key(paths: Iterable[PathDelta]) -> Blocks:
     """Where a path is marked although its own interval leaves out zero."""
     if any(replace(path, may_be_chance=False).significant and path.may_be_chance for path in paths):
-        key = "also marks a path that is tiny, part of an even change, or may be chance among many."
+        key = "also marks a path that is tiny, part of an even change, or perhaps chance."
         yield aside(f"{WITHIN_NOISE} {key}")
 
 

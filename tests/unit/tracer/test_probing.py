@@ -39,8 +39,9 @@ def test_a_lustre_client_gets_its_own_roles_points(node):
     chosen = choose_probes()
     assert (chosen.packs, chosen.roles) == (("lustre",), ("client", "lnet"))
     assert {"--rpcs=lustre", "--kernel-threads"} < set(chosen.arguments())
-    assert "lustre:ll_mkdir" in chosen.functions
-    assert "mdt:mdt_close" not in chosen.functions
+    assert chosen.functions[0] == "lustre:ll_fsync"
+    assert "ptlrpc:tgt_brw_read" not in chosen.functions
+    assert "lustre:ll_mkdir" in choose_probes("lustre:calls").functions
     assert set(chosen.functions) < set(choose_probes("lustre:full,auto").functions)
     assert choose_probes("none").arguments() == ["--kernel-threads"]
 
