@@ -55,7 +55,7 @@ class StackIndex:
     def merge_sampled(self, pruned: Pruned, used: Flags) -> Positions:
         """For each row of the table, the id of the stack that stands for it in samples."""
         table = self.table
-        marks = [_cut_off(pruned, self._after_exit), self._wake_ups]
+        marks = [_cut_off(pruned, self._after_exit), table.wake_ups]
         rows = np.flatnonzero(used & ~self._is_lone_thunk)
         is_cut = pruned.is_cut[rows]
         kinds = np.where(is_cut, table.buckets[rows], table.shapes[rows])
@@ -117,12 +117,6 @@ class StackIndex:
     @cached_property
     def _after_exit(self) -> Positions:
         return self.table.call_paths.first(frames.AFTER_EXIT.__eq__)
-
-    @cached_property
-    def _wake_ups(self) -> Codes:
-        paths = self.table.call_paths
-        wakes_up = paths.by_name(lambda name: frames.hides_scheduler(frames.KERNEL, (name,)))
-        return np.where(wakes_up[paths.leaves], paths.leaves, -1)
 
     @cached_property
     def _is_lone_thunk(self) -> Flags:

@@ -45,7 +45,7 @@ class Places:
     def alike(self) -> Positions:
         """For each row of `stacks`, the id of one that has the same bucket and layers."""
         layers = self.stacks.chains.shapes(lambda n: (frames.kind_of(n), self.layers.get(n)))
-        groups, examples = groups_of(layers, self.stacks.lone_thunk_callers)
+        groups, examples = groups_of(layers, self.stacks.lone_thunk_callers, self.stacks.wake_ups)
         return self.stacks.ids[examples][groups]
 
     def is_in_network_file_system(self, path: Frames) -> bool:

@@ -92,6 +92,13 @@ class StackTable:
         return np.where(is_lone, chains.codes_at(chains.starts), -1)
 
     @cached_property
+    def wake_ups(self) -> Codes:
+        """The leaf of a path in which the scheduler probes' time is sampled, or else -1."""
+        paths = self.call_paths
+        wakes_up = paths.by_name(lambda name: frames.hides_scheduler(frames.KERNEL, (name,)))
+        return np.where(wakes_up[paths.leaves], paths.leaves, -1)
+
+    @cached_property
     def call_paths(self) -> Chains:
         return self.chains.where(self.chains.having(frames.is_in_call_path))
 

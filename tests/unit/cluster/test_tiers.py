@@ -12,6 +12,7 @@ from kptiprof.analysis.render.prose.probes import disagreements, split_notes
 from kptiprof.analysis.render.prose.verdict import verdict_text
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.results.overview import survey
+from kptiprof.analysis.stacks.places import places_of
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.recording.manifest import Calibration, ProbePoint
 from kptiprof.tracer.recording.tables import SCHEMAS
@@ -218,3 +219,12 @@ def test_job_names_stay_text_on_the_terminal(cli, tmp_path):
     for outcome in (cli("report", path), cli("diff", path, path)):
         assert "\\x1b[2J[bold]x" in outcome.out
         assert "\x1b" not in outcome.out
+
+
+def test_a_wake_up_does_not_stand_for_other_code_of_its_layer():
+    side = client(1000)
+    for stack, leaf in enumerate(("try_to_wake_up", "memcpy", "memset"), 600):
+        add(side, "stacks", stack=stack, frames=["ptlrpc_main", leaf], modules=["ptlrpc", ""])
+    places = places_of(side.recordings[0])
+    waking, copying, clearing = places.alike[places.stacks.rows([600, 601, 602])]
+    assert waking != copying == clearing
