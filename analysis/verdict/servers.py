@@ -69,10 +69,18 @@ def find_in_servers(phase: PhaseLedger, sign: int) -> InServers | None:
         ledger_ns=ledger_ns,
         roles=_largest_first(roles),
         places=_largest_first(places),
-        whole_ns=max(phase.toward(sign), sum(roles.values())),
+        whole_ns=_to_explain(phase, sign, sum(roles.values())),
         callers=_callers(ledger, sign) if where.established[:1] == [frames.THUNKS] else [],
         findings=_findings(phase, located, sign),
     )
+
+
+def _to_explain(phase: PhaseLedger, sign: int, in_servers_ns: float) -> float:
+    """A measured change that may be noise must not dwarf what is established."""
+    if phase.significant is not False:
+        return max(phase.toward(sign), in_servers_ns)
+    own = (each for each in phase.buckets if each.name in frames.ON_CPU and each.significant)
+    return in_servers_ns + sum(max(each.toward(sign), 0.0) for each in own)
 
 
 def _largest_first(amounts: dict[str, float]) -> dict[str, float]:

@@ -14,7 +14,7 @@ from kptiprof.tracer.guests import Guest
 from kptiprof.tracer.recording.archive import write_recording
 from kptiprof.tracer.sweep.states import make_state
 
-_IOR = "ior -k -t 4k -b 24m -o /mnt/lustre/ior"
+_IOR = "ior -k -t 4k -b 48m -o /mnt/lustre/ior"
 # Giving up its locks empties the client's cache, so that the reads reach the OSS.
 _UNCACHE = 'lctl set_param -n "ldlm.namespaces.*osc*.lru_size=clear"'
 _IOR_BOTH = f"sh -c '{_IOR} -w -e && {_UNCACHE} && {_IOR} -r'"
@@ -32,7 +32,7 @@ def record_servers(name: str, guest: Guest) -> None:
 def record_ior(name: str, guest: Guest) -> None:
     word = name.replace("ior-", "pti=")
     guest = replace(guest, parameters=(word,))
-    _record_alone(name, guest, f"--repeat 5 --frequency 199 --label '{word}, emulated'", _IOR_BOTH)
+    _record_alone(name, guest, f"--repeat 5 --frequency 397 --label '{word}, emulated'", _IOR_BOTH)
 
 
 def record_mdtest(name: str, guest: Guest) -> None:

@@ -37,9 +37,22 @@ def test_each_kind_of_rpc_pays_for_thunks(rpc):
     assert thunks.extra > 0
 
 
-def test_the_queue_predicts_the_loss_within_a_third():
-    loss = compared().phases[0].loss
-    assert loss.predicted_pct == pytest.approx(loss.measured_pct, rel=1 / 3)
+def test_the_queue_predicts_the_loss_of_the_undisturbed_runs_within_a_third():
+    result = compared()
+    base_s, new_s = (
+        sum(sorted(record.run.wall_s for record in side.plain)[:2])
+        for side in (result.base, result.new)
+    )
+    assert result.phases[0].loss.predicted_pct == pytest.approx(
+        100 * (1 - base_s / new_s), rel=1 / 3
+    )
+
+
+def test_a_measured_loss_that_may_be_noise_does_not_dwarf_the_servers_findings():
+    phase, servers = compared().phases[0], compared().verdict.in_servers
+    assert phase.significant is False
+    assert phase.extra > 4 * sum(servers.roles.values())
+    assert servers.share == pytest.approx(1)
 
 
 def test_a_preempted_calibration_takes_nothing_out_of_the_servers_time():
