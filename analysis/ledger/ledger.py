@@ -178,9 +178,12 @@ def _other_work(matrix: Matrix) -> CountDelta | None:
 
     def calls(account: WorkloadAccount) -> float:
         polls = sum(account.syscalls.get(name, 0.0) for name in frames.POLLING_CALLS)
-        return crossings(account.totals) - polls
+        return (crossings(account.totals) - polls) / account.span.ended_share
 
-    for name, amount in (("syscalls and faults", calls), ("bytes", attrgetter("bytes"))):
+    def moved(account: WorkloadAccount) -> float:
+        return account.bytes / account.span.ended_share
+
+    for name, amount in (("syscalls and faults", calls), ("bytes", moved)):
         change = matrix.compare(amount)
         if abs(change.beyond_noise()) > _OTHER_WORK * change.size * (1 + is_estimated(matrix)):
             return CountDelta(**vars(change), name=name)

@@ -37,6 +37,8 @@ class Span:
     work: float
     wall_ns: float
     intervals: tuple[Stretch, ...] = ()
+    # Of `work`. It is less where the operations crowd into a part of their phase.
+    ended_share: float = 1.0
 
     @property
     def ns_per_unit(self) -> float:

@@ -89,11 +89,12 @@ def timed_span(phase: RunPhase, work: float) -> Span:
 
 
 def traced_span(phase: RunPhase, timeline: Timeline, work: float) -> Span:
-    share = phase.coverage
+    share = counted = phase.coverage
     if phase.traced_operations and phase.operations_inside:
         counted = phase.operations_inside / phase.traced_operations
         share = counted if counted >= _STEADY * share else share
-    return PhaseSpan(phase.record, work * share, phase.inside_ns, _joined(timeline, phase.inside))
+    intervals, ended = _joined(timeline, phase.inside), counted / share if share else 1.0
+    return PhaseSpan(phase.record, work * share, phase.inside_ns, intervals, ended)
 
 
 def _joined(timeline: Timeline, positions: list[int]) -> tuple[Stretch, ...]:

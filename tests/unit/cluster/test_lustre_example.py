@@ -57,12 +57,12 @@ def test_tiers_add_up_to_the_ledger(benchmark):
 
 def test_the_runs_axis_has_round_figures():
     svg = box_plots(comparison_panels(compared("ior")), "").svg
-    assert {"10", "15", "40", "60"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
+    assert {"10", "20", "40", "60"} <= set(re.findall(r">([\d.]+) MiB/s<", svg))
 
 
 def test_small_transfers_lose_on_the_client_and_kpti_is_named():
     verdict = compared("ior").verdict
-    assert (verdict.phase, verdict.tier, verdict.mitigations) == ("write", None, ["pti"])
+    assert (verdict.phase, verdict.tier, verdict.mitigations) == ("read", None, ["pti"])
     assert "no ledger" not in verdict_text(verdict)
     assert phase("ior", "read").by_tier.rpcs[0].name == "ost_read"
     assert phase("ior", "write").diffuse.significant
@@ -71,9 +71,9 @@ def test_small_transfers_lose_on_the_client_and_kpti_is_named():
 
 def test_the_whole_runs_ledger_does_not_pass_for_that_of_a_phase():
     result = compared("ior")
-    phases = [replace(each, buckets=[]) if each.name == "write" else each for each in result.phases]
+    phases = [replace(each, buckets=[]) if each.name == "read" else each for each in result.phases]
     verdict = reach_verdict(result.base, result.new, result.throughput, [], phases)
-    assert "The phase write has no ledger, so this is the whole run's." in verdict_text(verdict)
+    assert "The phase read has no ledger, so this is the whole run's." in verdict_text(verdict)
 
 
 def test_stray_rpcs_and_empty_parts_are_not_shown(capsys):
@@ -105,3 +105,9 @@ def test_every_layer_has_a_colour_of_its_own():
     layers = set(places_of(compared("mdtest").new.recordings[0]).layers.values())
     assert {"llite", "socklnd", "tcp", "mdt/mdd/lod", "osd-wbcfs"} <= layers
     assert len(set(layer_colours(layers).values())) == len(layers) > 14
+
+
+def test_reads_that_crowd_into_the_end_of_their_phase_are_not_other_work():
+    read = phase("ior", "read")
+    assert read.matrix.compare(lambda account: account.syscalls["read"]).base < 0.85
+    assert read.other_work is None
