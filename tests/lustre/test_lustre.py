@@ -36,6 +36,7 @@ def made(tmp_path_factory):
                 setup=Path(SETUP),
                 writable=(folder,),
                 disks_mib=(1024, 1024),
+                timeout_s=1800,
             )
             path = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/sbin:/usr/bin"
             command = ["bash", str(Path(__file__).with_name("lustre.sh")), part]
