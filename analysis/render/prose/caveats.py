@@ -31,8 +31,7 @@ from kptiprof.tracer.recording.manifest import SHARES, Capture, Run
 from kptiprof.tracer.recording.nodes import node_set
 
 _ESTIMATED_COUNTS = (
-    "With --light, syscall counts are estimates from 0.5% of the time, and rare calls may "
-    "be missing."
+    "Syscall counts are estimates from 0.5% of the time, and rare calls may be missing."
 )
 _POLLED = (
     "Threads were polled once a slice: their times are the kernel's own totals, and where they "
@@ -57,7 +56,8 @@ def gap_notes(runs: Sequence[Run]) -> list[str]:
         )
     lacking: dict[str, set[str]] = defaultdict(set)
     for capture in (each for run in runs for each in run.captures if each.unmeasured):
-        lacking["--light" if capture.light else capture.backend].update(capture.unmeasured)
+        light = "--budget" if "syscalls" in capture.shed else "--light"
+        lacking[light if capture.light else capture.backend].update(capture.unmeasured)
     notes += [f"Not measured by {name}: {describe(own)}." for name, own in lacking.items()]
     return notes
 
