@@ -190,6 +190,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     for side, own, other in ((base, before, after), (new, after, before)):
         notes += [f"{'Both sides' if note in other else side.name}: {note}" for note in own]
     changes = [abs(row.loss_pct) for row in comparison.figures if row.significant]
+    changes = changes or [abs(each.cost_pct) for each in comparison.verdict.findings]
     notes += cost_notes(comparison.tracing_costs, max(changes, default=None))
     notes += describe_losses(record.run for record in base.runs + new.runs)
     return list(dict.fromkeys(notes + phase_notes(comparison.splits)))

@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from kptiprof.analysis.render.prose.caveats import comparison_notes
 from kptiprof.analysis.render.prose.verdict import headline
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.sides import Side, load_side
@@ -65,3 +66,7 @@ def test_a_preempted_calibration_takes_nothing_out_of_the_servers_time():
         for each in (compared(), compare(compared().base, edited))
     )
     assert after.new == pytest.approx(before.new, rel=0.01)
+
+
+def test_the_cost_of_tracing_is_warned_of_beside_a_finding_too():
+    assert any("more than the change" in note for note in comparison_notes(compared()))
