@@ -93,6 +93,7 @@ class RunRpcs:
 
         points = (point for capture in record.run.captures for point in capture.points)
         self._probed = {point.function for point in points if point.mechanism}
+        self._is_handler_probed = not names.HANDLERS.isdisjoint(self._probed)
         calls = run_table(record, "functions")
         calls = calls[(calls["protocol"] != "") & (calls["returns"] > 0)]
         calls = calls[calls["job"].isin(self._jobs)]
@@ -178,15 +179,16 @@ class RunRpcs:
     ) -> dict[Kind, dict[Frames, float]]:
         """Self time per RPC, of the probed functions and of the waits beneath unprobed ones."""
         paths: dict[Kind, dict[Frames, float]] = defaultdict(lambda: defaultdict(float))
-        is_handler_probed = not names.HANDLERS.isdisjoint(self._probed)
         for kind, calls in _by_kind(self._calls.within(shares)).items():
             handlers = [call for call in calls if call.function in names.HANDLERS]
             handled = (
-                total(handlers, "returns") if is_handler_probed else total(served[kind], "count")
+                total(handlers, "returns")
+                if self._is_handler_probed
+                else total(served[kind], "count")
             )
             for call in calls if handled else ():
                 paths[kind][self._places.stacks[call.stack]] += call.self_ns / handled
-        if is_handler_probed or "lustre" not in self.protocols:
+        if self._is_handler_probed or "lustre" not in self.protocols:
             return paths
         waits = self.handler_waits.within(shares, self._places.stacks.__getitem__)
         for kind, every_job in _by_kind(self._served.within(shares)).items():
@@ -197,7 +199,8 @@ class RunRpcs:
 
     def _move_wait(self, paths: dict[Frames, float], stack: Frames, ns: float) -> None:
         """From the probed function around it, if any, to the one that a finer set would probe."""
-        path = tuple(name for name in stack if name in self._places.main_functions | self._probed)
+        main = self._places.main_functions
+        path = tuple(name for name in stack if name in main or name in self._probed)
         path = path[1:] or path
         if path and path[-1] not in self._probed:
             if probed := tuple(name for name in path if name in self._probed):
@@ -208,7 +211,7 @@ class RunRpcs:
     def _add_server_paths(self, cost: RpcCost, paths: dict[Frames, float]) -> None:
         if cost.handling_ns is None:
             return
-        if names.HANDLERS.isdisjoint(self._probed) and (names.LUSTRE_HANDLER,) in paths:
+        if not self._is_handler_probed and (names.LUSTRE_HANDLER,) in paths:
             paths[names.LUSTRE_HANDLER,] += max(cost.handling_ns - sum(paths.values()), 0.0)
         bulk_ns = 0.0
         for path, ns in paths.items():
