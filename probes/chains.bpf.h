@@ -35,7 +35,7 @@ struct hit {
     struct chain *chain;
     struct thread *thread;
     void *zeros;
-    bool joins_stacks;
+    struct control *control;
 };
 
 /* Chain 0 stays blank. A task keeps its own until it is freed. */
@@ -114,7 +114,7 @@ static __always_inline bool begin_hit(struct hit *hit, enum hit_kind kind)
         state->has_fired[kind] = true;
         return false;
     }
-    hit->joins_stacks = state->joins_stacks;
+    hit->control = state;
     hit->zeros = element(&chains, 0);
     if (!hit->zeros)
         return false;

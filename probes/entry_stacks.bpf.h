@@ -24,7 +24,7 @@ static __always_inline __u64 keep_entry_stack(const struct hit *hit, __u64 *regi
     __u64 outer = innermost_entry_stack(hit->chain), key = outer, caller = 0;
     struct stack *stack;
 
-    if (!registers || !hit->joins_stacks || !hit->thread)
+    if (!registers || !hit->control->joins_stacks || !hit->thread)
         return outer;
     READ_RETURN_ADDRESS(&caller, registers);
     key = mix(mix(key, registers[ADDRESS_REGISTER]), caller);

@@ -16,7 +16,6 @@ enum hook {
     HOOK_LUSTRE_SEND,
     HOOK_LUSTRE_SENT_MESSAGE,
     HOOK_LUSTRE_PUT,
-    HOOK_LUSTRE_ARRIVAL,
     HOOK_LUSTRE_HANDLE,
     HOOK_LUSTRE_HANDLED_MESSAGE,
     HOOK_NFS_SEND,
@@ -69,7 +68,8 @@ struct control {
     __u8 counting;
     __u8 joins_stacks;         /* return probes cut stacks here */
     __u8 has_fired[HIT_KINDS]; /* set by the probes until they count, as proof that they work */
-    __u8 padding[2];
+    __u16 arrival_word;        /* found by the probes; see arrivals.bpf.h */
+    __u64 wall_clock_lead_ns;  /* over the probes' clock */
     __u32 nfs_offsets[NFS_FIELDS];
 };
 

@@ -61,17 +61,18 @@ MAP_PAIR(waits, struct wait_key, struct wait_totals);
 QUEUE(free_slots, MAX_THREADS);
 QUEUE(free_call_rows, MAX_CALLS);
 
-/* Reads a field of the running task, without a helper call where the kernel allows that. */
-#define CURRENT(field)                                                                             \
-    (settings.has_task_btf ? bpf_get_current_task_btf()->field : ({                                \
-        struct task_struct *current = (void *)bpf_get_current_task();                              \
-        BPF_CORE_READ(current, field);                                                             \
-    }))
-
 static __always_inline __u64 current_task(void)
 {
     return settings.has_task_btf ? (__u64)bpf_get_current_task_btf() : bpf_get_current_task();
 }
+
+/* Reads a field of what `current_task` gave, without a helper call where the kernel allows that. */
+#define OF_CURRENT(task, field)                                                                    \
+    ({                                                                                             \
+        struct task_struct *current = (void *)(task);                                              \
+        settings.has_task_btf ? current->field : BPF_CORE_READ(current, field);                    \
+    })
+#define CURRENT(field) OF_CURRENT(current_task(), field)
 
 static __always_inline __u32 state_of(struct task_struct *task)
 {

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause OR GPL-2.0-only */
 /* Times each RPC on its client and on its server, each by its own clock.
  *
- * Lustre's modules rarely have BTF, and its structs differ between builds, so none is read. A
- * request is known only by its address; the rest comes from function arguments and from the
- * message, whose layout is the wire protocol's. NFS's fields are found through BTF. */
+ * Lustre's modules rarely have BTF, and its structs differ between builds, so no offset is assumed.
+ * A request is known by its address; the rest comes from function arguments and from the message,
+ * whose layout is the wire protocol's. NFS's fields are found through BTF. */
 #pragma once
 
-#include "chains.bpf.h"
+#include "arrivals.bpf.h"
 
 #define LUSTRE_MESSAGE_MAGIC 0x0bd00bd3
 #define LUSTRE_HEADER_BYTES 32
@@ -36,7 +36,6 @@ struct rpc_in_flight {
 /* By the request's address. Addresses recur, so an entry is marked as unused by a time of 0, which
  * is cheaper than deleting it. */
 MAP(in_flight, LRU_HASH, __u64, struct rpc_in_flight, 1);
-MAP(arrivals, LRU_HASH, __u64, __u64, 1);
 MAP_PAIR(rpcs, struct rpc_key, struct rpc_totals);
 MAP_PAIR(rpc_samples, struct rpc_sample, __u8);
 
@@ -279,23 +278,10 @@ static __always_inline void note_lustre_put(const struct hit *hit, const __u64 *
 static __always_inline void note_lustre_handling(const struct hit *hit, __u64 request)
 {
     struct chain *chain = hit->chain;
-    __u64 *arrival_ns = bpf_map_lookup_elem(&arrivals, &request);
 
     note_handling(hit);
     chain->sending.request = chain->sending.message = 0;
-    if (!arrival_ns || !*arrival_ns) /* the last request in a buffer is not allocated */
-        return;
-    chain->serving.queue_ns = chain->serving.start_ns - *arrival_ns;
-    *arrival_ns = 0;
-}
-
-/* A client's requests are allocated as a server's are. */
-static __always_inline void forget_arrival(__u64 request)
-{
-    __u64 *arrival_ns = bpf_map_lookup_elem(&arrivals, &request);
-
-    if (arrival_ns)
-        *arrival_ns = 0;
+    chain->serving.queue_ns = queued_ns(hit->control, request, chain->serving.start_ns);
 }
 
 static __always_inline void note_nfs_send(const struct hit *hit, const __u32 *at, __u64 task)
@@ -328,14 +314,12 @@ static __always_inline void note_nfs_handling(const struct hit *hit, const __u32
 
 static __always_inline void run_hook(const struct hit *hit, enum hook hook, const __u64 *arguments)
 {
-    struct control *state = element(&control, 0);
     struct chain *chain = hit->chain;
 
     if (hook == HOOK_LUSTRE_SEND) {
         chain->sending.request = arguments[0];
         chain->sending.message = 0;
         chain->sending.start_ns = bpf_ktime_get_ns();
-        forget_arrival(arguments[0]);
     } else if (hook == HOOK_LUSTRE_SENT_MESSAGE && chain->sending.request) {
         chain->sending.message = arguments[0];
     } else if (hook == HOOK_LUSTRE_PUT) {
@@ -345,10 +329,10 @@ static __always_inline void run_hook(const struct hit *hit, enum hook hook, cons
     } else if (hook == HOOK_LUSTRE_HANDLED_MESSAGE && chain->serving.start_ns &&
                !chain->key.origin.protocol) {
         note_lustre_message(hit, arguments[0]);
-    } else if (hook == HOOK_NFS_SEND && state) {
-        note_nfs_send(hit, state->nfs_offsets, arguments[0]);
-    } else if (hook == HOOK_NFS_HANDLE && state) {
-        note_nfs_handling(hit, state->nfs_offsets, arguments[0]);
+    } else if (hook == HOOK_NFS_SEND) {
+        note_nfs_send(hit, hit->control->nfs_offsets, arguments[0]);
+    } else if (hook == HOOK_NFS_HANDLE) {
+        note_nfs_handling(hit, hit->control->nfs_offsets, arguments[0]);
     } else if (hook == HOOK_NFS_REPLY) {
         struct rpc_sample rpc = {.xid = chain->serving.xid, .key.service = chain->serving.service};
 
@@ -357,19 +341,4 @@ static __always_inline void run_hook(const struct hit *hit, enum hook hook, cons
     } else if (hook == HOOK_REPLY_READ) {
         note_reply_read(hit, arguments[0]);
     }
-}
-
-/* A server allocates a request as it arrives. */
-SEC("kretprobe")
-int on_arrival(__u64 *registers)
-{
-    __u64 request = registers[RESULT_REGISTER], now = bpf_ktime_get_ns();
-    __u64 *arrival_ns = find_or_add(&arrivals, &request, &now);
-    struct thread *thread = running_thread(element(&cpus, 0));
-
-    if (thread)
-        thread->counters[KPROBE_HITS] += 2;
-    if (arrival_ns)
-        *arrival_ns = now;
-    return 0;
 }

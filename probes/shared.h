@@ -86,6 +86,7 @@ enum loss {
     LOSS_DEEP_CALLS,
     LOSS_RPCS,
     LOSS_RPC_MESSAGES,
+    LOSS_RPC_ARRIVALS,
     LOSS_KINDS,
 };
 

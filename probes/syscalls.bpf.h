@@ -117,13 +117,14 @@ SEC("raw_tp/sys_enter")
 int on_sys_enter(struct bpf_raw_tracepoint_args *context)
 {
     struct cpu *cpu = element(&cpus, 0);
-    struct thread *thread = running_thread(cpu);
+    __u64 task = current_task();
+    struct thread *thread = thread_of_current(cpu, task);
     struct call_totals *totals;
     __u16 call;
 
     if (!thread)
         return 0;
-    call = call_index(context->args[1], CURRENT(COMPAT_FIELD) & COMPAT_BIT);
+    call = call_index(context->args[1], OF_CURRENT(task, COMPAT_FIELD) & COMPAT_BIT);
     totals = count_call(thread, call);
     if (!totals)
         return 0;

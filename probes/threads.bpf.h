@@ -142,9 +142,8 @@ static __always_inline void enter_state(struct thread *thread, enum thread_state
 
 /* The running thread, if it is followed. Some kernels leave out a sched_switch event now and then,
  * and every syscall until the next one would be lost if the cached slot were simply believed. */
-static __always_inline struct thread *running_thread(struct cpu *cpu)
+static __always_inline struct thread *thread_of_current(struct cpu *cpu, __u64 task)
 {
-    __u64 task = current_task();
     struct thread *thread;
 
     if (!cpu)
@@ -162,10 +161,17 @@ static __always_inline struct thread *running_thread(struct cpu *cpu)
     return thread;
 }
 
+static __always_inline struct thread *running_thread(struct cpu *cpu)
+{
+    return thread_of_current(cpu, current_task());
+}
+
 static __always_inline void update_faults(struct thread *running)
 {
-    running->counters[MINOR_FAULTS] = CURRENT(min_flt) - running->earlier_minor_faults;
-    running->counters[MAJOR_FAULTS] = CURRENT(maj_flt) - running->earlier_major_faults;
+    __u64 task = current_task();
+
+    running->counters[MINOR_FAULTS] = OF_CURRENT(task, min_flt) - running->earlier_minor_faults;
+    running->counters[MAJOR_FAULTS] = OF_CURRENT(task, maj_flt) - running->earlier_major_faults;
 }
 
 /* Unlike sched_process_fork, this also sees io_uring's workers. */

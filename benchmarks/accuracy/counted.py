@@ -27,7 +27,7 @@ from kptiprof.tracer.system.bundled import LAUNCHER, bundled
 OFF, ON = "off", "on"
 PAIRS = 3
 # The collector shares the guest's one CPU, and what it spends goes with slices and map sizes.
-_SLICE_MS, _MAP_ENTRIES = 20, 1024
+_SLICE_MS, _MAP_ENTRIES = 20, 2048
 _LIMIT_S = 4 * 3600
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 
@@ -81,6 +81,14 @@ def _boot(
         shutil.rmtree(spool)
 
 
+def _copy_up_links(path: Path) -> None:
+    """The host is asked for a link's target every time, even where the target is in memory."""
+    for step in (*path.parents, path):
+        if step.is_symlink():
+            os.utime(step, follow_symlinks=False)
+            _copy_up_links(step.parent / step.readlink())
+
+
 def _bring_into_memory(command: str) -> None:
     """Each opening of one of the host's files would put the host's delay on the clock."""
     with State(command).entered() as words:
@@ -89,7 +97,9 @@ def _bring_into_memory(command: str) -> None:
     names = {*re.findall(r'"(/(?:usr|lib|etc)[^"]*)", O_', calls), *words[:1], _LOADER}
     names |= {*re.findall(r'execve\("([^"]*)"', calls), str(bundled(LAUNCHER))}
     names |= set(re.findall(r'"([^"]*\.so)"', calls))
-    for path in (Path(name).resolve() for name in names):
+    for name in names:
+        _copy_up_links(Path(name).absolute())
+        path = Path(name).resolve()
         if path.is_file():
             path.touch()  # the overlay copies it up
         elif path.is_dir() and not path.is_mount():

@@ -4,11 +4,14 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "arch.h"
+#include "clock.h"
 #include "counters.h"
 #include "fentry.h"
 #include "function_rows.h"
@@ -16,6 +19,9 @@
 #include "rpc_hooks.h"
 #include "stream.h"
 #include "memory.h"
+
+/* More than reading the two clocks can be out by. */
+#define CLOCK_STEP_NS 100000
 
 /* Each mechanism also probes one little-used syscall, on which the collector can experiment. */
 static const char *const canaries[MECHANISMS] = {SYSCALL_PREFIX "tkill", SYSCALL_PREFIX "tgkill"};
@@ -123,9 +129,7 @@ static const char *attach_kprobe(struct function_probes *functions, struct site 
     }
     /* A return with no entry is harmless; an entry with no return would be a loss. */
     error = site->point.function ? kprobes_define(site, KPROBE_RETURN) : 0;
-    if (!error && site->point.hook == HOOK_LUSTRE_ARRIVAL)
-        error = kprobes_define(site, KPROBE_ARRIVAL);
-    if (!error && (site->point.function || site->point.hook != HOOK_LUSTRE_ARRIVAL))
+    if (!error)
         error = kprobes_define(site, KPROBE_ENTRY);
     if (!error)
         site->mechanism = BY_KPROBE;
@@ -156,7 +160,7 @@ static void attach_sites(struct function_probes *functions, const struct options
 
 static void enable_kprobes(const struct function_probes *functions, enum kprobe_kind kind)
 {
-    static const char *const programs[] = {"on_kprobe", "on_kretprobe", "on_arrival"};
+    static const char *const programs[] = {"on_kprobe", "on_kretprobe"};
 
     if (functions->probes->programs & PROGRAMS_KPROBE)
         kprobes_enable(kind, probes_program(functions->probes, programs[kind]));
@@ -232,16 +236,48 @@ void function_probes_attach(struct function_probes *functions, struct probes *pr
     points_stream(&functions->points);
 }
 
+/* A delay between the two readings can only make it too small. */
+static int64_t wall_clock_lead_ns(void)
+{
+    int64_t lead_ns = INT64_MIN;
+
+    for (int try = 0; try < 3; try++) {
+        int64_t wall_ns = clock_ns(CLOCK_REALTIME), monotonic = monotonic_ns();
+
+        lead_ns = MAX(lead_ns, wall_ns - monotonic);
+    }
+    return lead_ns;
+}
+
 void function_probes_start(struct function_probes *functions)
 {
     counters_stream(functions->protocols, "before");
+    functions->control.wall_clock_lead_ns = wall_clock_lead_ns();
     function_probes_resume(functions);
+}
+
+/* Says whether the time of day was set since the last call, and tells the probes if so. */
+static bool follow_wall_clock(struct function_probes *functions)
+{
+    int64_t lead_ns = wall_clock_lead_ns();
+
+    if (llabs(lead_ns - (int64_t)functions->control.wall_clock_lead_ns) < CLOCK_STEP_NS)
+        return false;
+    functions->control.wall_clock_lead_ns = lead_ns;
+    publish(functions);
+    stream_fallback("clock-set");
+    return true;
 }
 
 void function_probes_stream_slice(struct function_probes *functions, unsigned slice)
 {
-    if (functions->probes->programs)
-        function_rows_stream_slice(&functions->points, functions->probes, slice);
+    if (!functions->probes->programs)
+        return;
+    /* The next slice is ending now, and queued requests carry the old time into the one after. */
+    if (functions->protocols & 1u << PROTOCOL_LUSTRE && follow_wall_clock(functions))
+        functions->first_slice_with_queues = slice + 3;
+    function_rows_stream_slice(&functions->points, functions->probes, slice,
+                               slice >= functions->first_slice_with_queues);
 }
 
 void function_probes_stop(struct function_probes *functions)

@@ -11,6 +11,7 @@ struct function_probes {
     const char *no_kprobes; /* the reason, or NULL */
     struct site *canaries[MECHANISMS];
     unsigned protocols;
+    unsigned first_slice_with_queues; /* after the time of day was last set */
 };
 
 /* Finds the points, and says which programs to load. Call it before `probes_load`. */

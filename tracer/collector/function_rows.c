@@ -10,6 +10,7 @@
 struct rows {
     const struct points *points;
     unsigned slice;
+    bool with_queues;
 };
 
 static void stream_bounded(const char *text, int size)
@@ -81,24 +82,26 @@ static void begin_rpc(const struct rows *rows, const char *tag, const struct rpc
 
 static void stream_rpcs(void *context, const void *key, const void *value)
 {
+    const struct rows *rows = context;
     const struct rpc_totals *totals = value;
+    uint64_t queue_ns = rows->with_queues ? totals->queue_ns : 0;
     const struct rpc_key *rpc = key;
 
-    begin_rpc(context, "rpcs", key);
+    begin_rpc(rows, "rpcs", key);
     stream_number(totals->count);
     stream_number(totals->total_ns);
     stream_number(totals->client_ns);
     stream_number(totals->waited_ns);
-    stream_number(totals->queued);
-    stream_number(totals->queue_ns);
+    stream_number(rows->with_queues ? totals->queued : 0);
+    stream_number(queue_ns);
     end_with_histogram(totals->latency);
     if (!rpc->is_server)
         return;
-    begin_rpc(context, "handled", rpc);
+    begin_rpc(rows, "handled", rpc);
     stream_number(rpc->log2_bytes);
     stream_number(totals->count);
     stream_number(totals->total_ns);
-    stream_number(totals->queue_ns);
+    stream_number(queue_ns);
     stream_number(totals->handling.cpu_ns);
     stream_number(totals->handling.runnable_ns);
     stream_number(totals->handling.switches);
@@ -109,24 +112,26 @@ static void stream_rpcs(void *context, const void *key, const void *value)
 
 static void stream_one_rpc(void *context, const void *key, const void *unused)
 {
+    const struct rows *rows = context;
     const struct rpc_sample *rpc = key;
     char peer[2 * NID_BYTES + 1] = "";
 
     (void)unused;
     for (int i = 0; i < 2 * NID_BYTES; i++)
         peer[i] = "0123456789abcdef"[rpc->peer[i / 2] >> (i % 2 ? 0 : 4) & 15];
-    begin_rpc(context, "rpc", &rpc->key);
+    begin_rpc(rows, "rpc", &rpc->key);
     stream_text(peer);
     stream_number(rpc->xid & INT64_MAX);
     stream_number(rpc->total_ns);
     stream_number(rpc->client_ns);
-    stream_number(rpc->queue_ns);
+    stream_number(rows->with_queues ? rpc->queue_ns : 0);
     stream_end();
 }
 
-void function_rows_stream_slice(const struct points *points, struct probes *probes, unsigned slice)
+void function_rows_stream_slice(const struct points *points, struct probes *probes, unsigned slice,
+                                bool with_queues)
 {
-    struct rows rows = {points, slice};
+    struct rows rows = {points, slice, with_queues};
 
     drain_map(probes, "functions", slice % 2, stream_function, &rows);
     drain_map(probes, "rpcs", slice % 2, stream_rpcs, &rows);

@@ -4,4 +4,5 @@
 #include "points.h"
 #include "probes.h"
 
-void function_rows_stream_slice(const struct points *points, struct probes *probes, unsigned slice);
+void function_rows_stream_slice(const struct points *points, struct probes *probes, unsigned slice,
+                                bool with_queues);

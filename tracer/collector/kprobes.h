@@ -6,7 +6,6 @@
 enum kprobe_kind {
     KPROBE_ENTRY,
     KPROBE_RETURN,
-    KPROBE_ARRIVAL, /* a return probe with a program of its own */
     KPROBE_KINDS,
 };
 

@@ -46,6 +46,7 @@ void losses_stream(const struct probes *probes, bool is_final)
         [LOSS_DEEP_CALLS] = "deep_calls",
         [LOSS_RPCS] = "rpcs",
         [LOSS_RPC_MESSAGES] = "rpc_messages",
+        [LOSS_RPC_ARRIVALS] = "rpc_arrivals",
     };
     struct losses *per_cpu = allocate(probes->possible_cpus, sizeof(*per_cpu));
     __u32 first = 0;

@@ -22,7 +22,6 @@
 /* Threads sleep in far fewer places than they run in, however many CPUs there are. */
 #define WAITING_STACKS_PER_SLICE 1024
 #define ENTRY_STACKS 2048
-#define QUEUED_REQUESTS 16384
 #define TASKS_IN_PROBES 4096
 #define CALL_TOTALS_BYTES (8 << 20)
 #define FEWEST_CALL_ROWS 160
@@ -164,7 +163,6 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     } programs[] = {
         {"on_kprobe", PROGRAMS_KPROBE},
         {"on_kretprobe", PROGRAMS_KPROBE},
-        {"on_arrival", PROGRAMS_KPROBE},
         {"fentry_template", PROGRAMS_FENTRY},
         {"fexit_template", PROGRAMS_FENTRY},
         {"on_trial_signal", PROGRAMS_KPROBE | PROGRAMS_FENTRY},
@@ -187,7 +185,6 @@ static void prepare_function_probes(const struct probes *probes, const struct op
     bpf_map__set_max_entries(map_named(probes, "entry_stacks"),
                              options->map_entries ?: ENTRY_STACKS);
     bpf_map__set_max_entries(map_named(probes, "in_flight"), rpcs ? requests : 1);
-    bpf_map__set_max_entries(map_named(probes, "arrivals"), rpcs ? requests + QUEUED_REQUESTS : 1);
     size_pair(probes, "functions", rows);
     size_pair(probes, "rpcs", rpcs ? rows : 1);
     size_pair(probes, "rpc_samples", rpcs ? RPC_SAMPLES_PER_SLICE : 1);

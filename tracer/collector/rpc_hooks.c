@@ -14,7 +14,6 @@ static const struct hook_site {
     {PROTOCOL_LUSTRE, "ptlrpc", "sptlrpc_cli_unwrap_reply", HOOK_REPLY_READ},
     {PROTOCOL_LUSTRE, "ptlrpc", "tgt_request_handle", HOOK_LUSTRE_HANDLE},
     {PROTOCOL_LUSTRE, "ptlrpc", "lustre_msg_check_version", HOOK_LUSTRE_HANDLED_MESSAGE},
-    {PROTOCOL_LUSTRE, "ptlrpc", "ptlrpc_request_cache_alloc", HOOK_LUSTRE_ARRIVAL},
     {PROTOCOL_NFS, "sunrpc", "xprt_request_enqueue_transmit", HOOK_NFS_SEND},
     {PROTOCOL_NFS, "sunrpc", "call_decode", HOOK_REPLY_READ},
     {PROTOCOL_NFS, "nfsd", "nfsd_dispatch", HOOK_NFS_HANDLE},

@@ -5,26 +5,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "table.h"
+
+#define MOST_DIGITS 20
+#define LONGEST_ITEM 32
+
+/* Writing each byte through stdio was half of the collector's own time. */
+static char pending[4096], *next = pending;
 static bool needs_comma;
 
-static void separate(void)
+static void hand_over(void)
 {
-    if (needs_comma)
-        putchar_unlocked(',');
+    fwrite_unlocked(pending, 1, next - pending, stdout);
+    next = pending;
+}
+
+/* Where the next item goes, with room for any number or for one character's escape. */
+static char *begin_item(void)
+{
+    if (next > pending + sizeof(pending) - LONGEST_ITEM)
+        hand_over();
+    *next = ',';
+    next += needs_comma;
     needs_comma = true;
+    return next;
 }
 
 void stream_open_list(void)
 {
-    separate();
-    putchar_unlocked('[');
+    *begin_item() = '[';
+    next++;
     needs_comma = false;
 }
 
 void stream_close_list(void)
 {
-    putchar_unlocked(']');
-    needs_comma = true;
+    needs_comma = false;
+    *begin_item() = ']';
+    next++;
 }
 
 void stream_begin(const char *tag)
@@ -36,34 +54,42 @@ void stream_begin(const char *tag)
 
 void stream_end(void)
 {
-    fputs_unlocked("]\n", stdout);
+    stream_close_list();
+    *next++ = '\n';
+    hand_over();
 }
 
 void stream_number(uint64_t value)
 {
-    char digits[21] = "", *first = digits + sizeof(digits) - 1;
+    char *at = begin_item() + 1;
 
-    /* Most of the stream is numbers, and printf would be a seventh of our time. */
+    for (uint64_t power = 10; power <= value && at < next + MOST_DIGITS; power *= 10)
+        at++;
+    next = at;
     do
-        *--first = '0' + value % 10;
+        *--at = '0' + value % 10;
     while (value /= 10);
-    separate();
-    while (*first)
-        putchar_unlocked(*first++);
 }
 
 /* Names are arbitrary bytes, so each byte becomes one code point and the reader decodes them. */
 void stream_text(const char *text)
 {
-    separate();
-    putchar_unlocked('"');
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        if (*byte < ' ' || *byte > '~' || *byte == '"' || *byte == '\\')
-            printf("\\u%04x", *byte);
+    char *at = begin_item();
+
+    *at++ = '"';
+    for (unsigned char byte; (byte = *text); text++) {
+        if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\')
+            at += sprintf(at, "\\u%04x", byte);
         else
-            putchar_unlocked(*byte);
+            *at++ = byte;
+        if (at > pending + sizeof(pending) - LONGEST_ITEM) {
+            next = at;
+            hand_over();
+            at = next;
+        }
     }
-    putchar_unlocked('"');
+    *at++ = '"';
+    next = at;
 }
 
 void stream_flush(void)
@@ -81,6 +107,11 @@ void stream_fallback(const char *description)
 
 void stream_loss(const char *kind, uint64_t count)
 {
+    static struct table sent; /* each count plus one */
+
+    if (table_get(&sent, hash_text(kind)) == count + 1)
+        return;
+    table_set(&sent, hash_text(kind), count + 1);
     stream_begin("lost");
     stream_text(kind);
     stream_number(count);

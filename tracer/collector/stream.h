@@ -1,4 +1,4 @@
-/* The collector's output: one JSON array per line, led by its tag. tracer/stream.py reads it. */
+/* The collector's output: one JSON array per line, led by its tag. capture/stream.py reads it. */
 #pragma once
 
 #include <stdint.h>
@@ -15,6 +15,7 @@ void stream_end(void);
 void stream_flush(void);
 
 void stream_fallback(const char *description);
+/* The count is the total so far, and is sent only if it is news. */
 void stream_loss(const char *kind, uint64_t count);
 /* Reports the step that failed, with an errno value or 0, and exits. */
 _Noreturn void fail(const char *step, int error, const char *detail);

@@ -32,6 +32,7 @@ _LOSSES = {
     "Probe fewer functions.",
     "rpcs": f"RPCs were lost to a full map. {_LARGER_MAPS}",
     "rpc_messages": "RPCs were not in Lustre's known wire format, and were left out.",
+    "rpc_arrivals": "RPCs had no time of arrival. The others stand in for their queueing.",
     "mappings": "reports of mapped files were lost, so some user frames have no name.",
     "cpu_changes": "changes of the online CPUs happened; a CPU that came online was unsampled "
     "for up to one time slice.",
@@ -66,6 +67,7 @@ FALLBACKS = {
     "rpc-kprobes": "RPCs were not timed, which needs kprobes",
     "rpc-types": "NFS's RPCs were not timed, since the sunrpc module has no BTF",
     "rpc-hooks": "a function at which RPCs are timed could not be probed, so some are missing",
+    "clock-set": "the time of day was set, so the RPCs around that moment have no queueing time",
     "kernel-threads": "kernel threads were not followed, since this user may trace only their "
     "own jobs: the time of asynchronous RPCs is missing",
     "calibration": "the probes' cost could not be calibrated, so only its sampled part is removed",
