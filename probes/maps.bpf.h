@@ -10,8 +10,9 @@ const volatile struct settings settings SEC(".rodata.settings");
 
 /* The scheduler probe keeps `slot` current, so no other probe needs a hash lookup. */
 struct cpu {
-    __u64 task; /* the running one */
-    __u32 slot; /* 0: it is not followed */
+    __u64 task;      /* the running one */
+    __u64 idle_task; /* once it has been met */
+    __u32 slot;      /* 0: it is not followed */
     __u32 random;
     __u32 interrupts_slot;
 };

@@ -22,8 +22,9 @@
 #define EXTENTS_READ 4
 #define IS_BULK_PORTAL(portal) ((portal) == 8 || (portal) == 14 || (portal) == 33)
 #define NFS_PROGRAM 100003
-/* Client and server choose by the xid, so they choose the same RPCs. */
-#define IS_SAMPLED(xid) (0x9e3779b97f4a7c15ULL * (xid) >> 61 == 0)
+#define RPC_THINNING 8
+/* Lustre's RPCs without bulk data are many, and so short that keeping one is a cost to them. */
+#define SMALL_RPC_THINNING 24
 
 struct rpc_in_flight {
     struct rpc_sample sample;
@@ -45,6 +46,11 @@ MAP_PAIR(rpc_samples, struct rpc_sample, __u8);
         bpf_probe_read_kernel(&value, sizeof(value), (void *)(address));                           \
         value;                                                                                     \
     })
+
+static __always_inline bool has_bulk_data(const struct origin *of_lustre)
+{
+    return of_lustre->opcode == OST_READ || of_lustre->opcode == OST_WRITE;
+}
 
 static __always_inline void read_usage(const struct thread *running, __u64 now, struct usage *usage)
 {
@@ -69,6 +75,16 @@ static __always_inline void add_handling(const struct hit *hit, __u64 handled_ns
 #pragma unroll
     for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++)
         __sync_fetch_and_add((__u64 *)total + i, ((__u64 *)&now)[i] - before[i]);
+}
+
+/* Client and server choose by the xid, so they choose the same RPCs. */
+static __always_inline bool is_sampled(const struct rpc_sample *rpc)
+{
+    const struct origin *origin = &rpc->key.origin;
+    bool is_small = origin->protocol == PROTOCOL_LUSTRE && !has_bulk_data(origin);
+
+    return 0x9e3779b97f4a7c15ULL * rpc->xid <
+           (is_small ? ~0ULL / SMALL_RPC_THINNING : ~0ULL / RPC_THINNING);
 }
 
 static __always_inline void add_rpc(const struct hit *hit, const struct rpc_sample *rpc,
@@ -96,7 +112,7 @@ static __always_inline void add_rpc(const struct hit *hit, const struct rpc_samp
         __sync_fetch_and_add(&totals->queue_ns, rpc->queue_ns);
     }
     add_to_histogram(totals->latency, rpc->total_ns);
-    if (IS_SAMPLED(rpc->xid)) /* a full map only makes the sample smaller */
+    if (is_sampled(rpc)) /* a full map only makes the sample smaller */
         bpf_map_update_elem(OF_PAIR(rpc_samples, generation), rpc, hit->zeros, BPF_NOEXIST);
 }
 
@@ -239,7 +255,7 @@ static __always_inline void note_lustre_message(const struct hit *hit, __u64 mes
     if (!origin->protocol)
         return;
     mark_samples(hit, 0, origin->opcode);
-    if (origin->opcode == OST_READ || origin->opcode == OST_WRITE)
+    if (has_bulk_data(origin))
         chain->serving.log2_bytes = log2_bulk_bytes(message);
 }
 

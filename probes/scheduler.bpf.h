@@ -96,10 +96,20 @@ static __always_inline void switch_out(struct bpf_raw_tracepoint_args *context, 
     }
 }
 
+/* A server goes idle between most RPCs, which need not cost a search each time. */
+static __always_inline __u32 slot_of_next(struct cpu *cpu, __u64 next)
+{
+    struct task_struct *task = (void *)next;
+    __u32 slot = next == cpu->idle_task ? 0 : slot_of(next) ?: adopt(task);
+
+    if (!slot && !cpu->idle_task && !BPF_CORE_READ(task, pid))
+        cpu->idle_task = next;
+    return slot;
+}
+
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
 {
-    struct task_struct *next_task = (void *)context->args[2];
     struct cpu *cpu = element(&cpus, 0);
     struct thread *previous, *next;
     __u32 previous_slot;
@@ -112,7 +122,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
     previous = running_thread(cpu);
     previous_slot = cpu->slot;
     cpu->task = context->args[2];
-    cpu->slot = slot_of(context->args[2]) ?: adopt(next_task);
+    cpu->slot = slot_of_next(cpu, context->args[2]);
     next = thread_in(cpu->slot);
     now = previous_slot | cpu->slot ? bpf_ktime_get_ns() : 0;
     if (previous)

@@ -10,6 +10,7 @@
 #include "memory.h"
 
 #define SLICES_KEPT_AFTER_EXIT 3
+#define SLICES_BETWEEN_SWEEPS 8
 
 /* Newest first. A child shares the list that its parent had when it forked. */
 struct mapping {
@@ -105,7 +106,8 @@ void mappings_exit(struct mappings *mappings, pid_t pid)
 
 void mappings_end_slice(struct mappings *mappings)
 {
-    mappings->slice++;
+    if (++mappings->slice % SLICES_BETWEEN_SWEEPS)
+        return;
     for (int bucket = 0; bucket < PROCESS_BUCKETS; bucket++) {
         struct process **link = &mappings->processes[bucket], *process;
 

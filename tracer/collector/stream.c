@@ -63,6 +63,10 @@ void stream_number(uint64_t value)
 {
     char *at = begin_item() + 1;
 
+    if (value < 10) { /* as most are */
+        *next++ = '0' + value;
+        return;
+    }
     for (uint64_t power = 10; power <= value && at < next + MOST_DIGITS; power *= 10)
         at++;
     next = at;
