@@ -10,6 +10,8 @@ from kptiprof.tracer.guests import Guest, run_in_guest
 from kptiprof.tracer.guests.model import Accelerator
 
 ROOT = Path(__file__).resolve().parents[1]
+# The MDS destroys removed files' objects at its next commit, which would fall into a later run.
+FINISH_REMOVALS = "lctl set_param -n osp.*OST*.force_sync=1"
 _START = f"""
 # A sender then blocks before its server runs, as it would if they had a node each.
 echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features

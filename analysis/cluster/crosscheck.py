@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from kptiprof.analysis.cluster.names import LUSTRE_HANDLER
-from kptiprof.analysis.runs.counters import Source, growth_by_node
+from kptiprof.analysis.runs.counters import Growth, Source, growth_by_node
 from kptiprof.analysis.runs.sides import RunRecord
 
 SENT_RPCS, SERVED_RPCS = "the RPCs sent", "the RPCs served"
@@ -79,7 +79,14 @@ class Tally:
     nodes: int = 1  # that were summed into this one
 
 
+_GROWTH: WeakKeyDictionary[RunRecord, dict[int, Growth]] = WeakKeyDictionary()
 _TALLIES: WeakKeyDictionary[RunRecord, list[Tally]] = WeakKeyDictionary()
+
+
+def _growth(record: RunRecord) -> dict[int, Growth]:
+    if record not in _GROWTH:
+        _GROWTH[record] = growth_by_node(record, _RISING)
+    return _GROWTH[record]
 
 
 def tallies_of(record: RunRecord) -> list[Tally]:
@@ -89,7 +96,7 @@ def tallies_of(record: RunRecord) -> list[Tally]:
 
 
 def _tallies(record: RunRecord) -> Iterator[Tally]:
-    growth = growth_by_node(record, _RISING)
+    growth = _growth(record)
     if not growth:
         return
     hits = _sums(record, "functions", "function", "entries")
@@ -119,7 +126,7 @@ def counted_calls(records: Iterable[RunRecord]) -> Counter[str]:
     """By function, over all the runs and nodes, as the file system counted them."""
     counts: Counter[str] = Counter()
     for record in records:
-        for growth in growth_by_node(record, _RISING).values():
+        for growth in _growth(record).values():
             counts.update({name: growth.of(source) or 0 for name, source in _EQUAL.items()})
     return counts
 

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import IO
 
+from benchmarks.one_guest_lustre import FINISH_REMOVALS
 from kptiprof.tracer.backends.collector import (
     LIGHT_FREQUENCY_HZ,
     LIGHT_SLICE_MS,
@@ -25,12 +26,10 @@ from kptiprof.tracer.recording.thread_counters import THREAD_COUNTERS
 PLAIN = "plain"
 _IOR = "ior -t 4k -b 64m -o /mnt/lustre/ior"
 _WORK = f"""
-mdtest -F -n 1000 -d /mnt/lustre/mdtest
-# The MDS goes on to destroy the files' objects.
-sleep 1
 {_IOR} -k -w -e
 lctl set_param -n 'ldlm.namespaces.*osc*.lru_size=clear'
 {_IOR} -r
+mdtest -F -n 1000 -d /mnt/lustre/mdtest
 """
 _RATES = re.compile(r"(?m)^ *(?:File (\w+) +|(write|read) +\S+ +)([\d.]+) ")
 
@@ -77,7 +76,8 @@ def run(options: TraceOptions | None) -> dict[str, object]:
         arguments = options and [*Target().arguments(), *options.arguments()]
         with Tracing(arguments, capture) if arguments else nullcontext():
             output = subprocess.check_output(["sh", "-ec", _WORK], text=True)
-        time.sleep(1)
+        subprocess.run(FINISH_REMOVALS.split(), check=True)
+        time.sleep(0.1)
         return {"rates": rates(output), **totals(capture)}
 
 

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.one_guest_lustre import run_on_lustre, supplied_guest
+from benchmarks.one_guest_lustre import FINISH_REMOVALS, run_on_lustre, supplied_guest
 from benchmarks.servers.paced import Load, record_loads
 from kptiprof.tracer.capture.packing import pack
 from kptiprof.tracer.capture.spool import Spool
@@ -40,6 +40,7 @@ def record_mdtest(name: str, guest: Guest) -> None:
     parameters = make_state((name, words), boots=True).parameters
     guest = replace(guest, parameters=parameters, accelerator="icount", cpu_model="EPYC")
     options = "--repeat 4 --frequency 4999 --slice-ms 20 --map-entries 1024 --probes lustre:calls"
+    options += f" --prepare 'set -f; {FINISH_REMOVALS}'"
     _record_alone(name, guest, f"{options} --label '{words[-1]}, emulated'", _MDTEST)
 
 

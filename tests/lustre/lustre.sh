@@ -36,6 +36,7 @@ servers() {
     lst end_session
     while mkdir busy && rmdir busy; do :; done &
     record server --duration 2
+    record stepped -- sh -c 'sleep 2; date -s "5 seconds ago"; sleep 4'
     kill $!
 }
 

@@ -92,6 +92,19 @@ def test_workloads_have_their_counts_and_tiers_with_the_default_probes(made):
     assert next(e for e in overview.phases[0].by_tier.rpcs if e.name == "mds_reint").matched_by
 
 
+def test_workloads_queue_for_as_long_as_lustre_says(made):
+    recording = side(made("workloads") / "default").recordings[0]
+    counters = recording.table("counters").to_pandas()
+    own = counters[counters["source"].str.contains("/(?:mds|ost|mgs)/")]
+    # Each line has the count, the least, the most and the sum, in whole microseconds.
+    sums = own["text"].str.extract(r"req_waittime .*\] \d+ \d+ (\d+)")[0].astype(float)
+    waited_us = sums.groupby(own["when"]).sum()
+    served = recording.table("rpcs").to_pandas().query("side == 'server'")
+    assert served["queued"].sum() == served["count"].sum() > 500
+    expected_ns = 1000 * (waited_us["after"] - waited_us["before"])
+    assert served["queue_ns"].sum() == pytest.approx(expected_ns, rel=0.15)
+
+
 def test_workloads_lose_their_function_probes_to_a_small_budget(made):
     overview = survey(side(made("workloads") / "budget"))
     assert "functions" in overview.tracing_costs[0].shed
@@ -134,6 +147,14 @@ def test_servers_benchmarks_fire_the_right_roles(made):
 def test_servers_are_recorded_by_job_with_no_command(made):
     jobs = survey(side(made("servers") / "server")).phases[0].by_tier.jobs
     assert {("mkdir.0", "mds"), ("rmdir.0", "mds")} <= {(job.job, job.tier) for job in jobs}
+
+
+def test_servers_do_not_take_a_step_of_the_clock_for_queueing(made):
+    stepped = side(made("servers") / "stepped")
+    assert "clock-set" in stepped.runs[0].capture.fallbacks
+    served = stepped.recordings[0].table("rpcs").to_pandas().query("queued > 0")
+    assert (served["queue_ns"] / served["queued"]).max() < 1e9
+    assert served["slice"].max() > 45
 
 
 @pytest.mark.parametrize(
