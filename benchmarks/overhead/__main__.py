@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from scipy.stats import binom
 
 from benchmarks.open_mpi import ONE_RANK
@@ -35,6 +36,7 @@ from kptiprof.tracer.guests import Guest, fetched_kernel, run_in_guest
 
 # Costs of a percent or so, which need many more rounds than the rest.
 SMALL_COSTS = ((LIGHT, "null syscall"), (LIGHT, "4 KiB read"), (DEFAULT, "IOR 1 MiB"))
+_RESAMPLES = 2000
 
 
 def take_turns(workload: Workload, tracers: list[Tracer], rounds: int) -> dict[str, list[str]]:
@@ -47,18 +49,28 @@ def take_turns(workload: Workload, tracers: list[Tracer], rounds: int) -> dict[s
     return outputs
 
 
+def share_of_peer(plain: list[float], own: list[float], peer: list[float]) -> str:
+    """Each round is compared within itself. The 95% interval comes from resampling the rounds."""
+    added = np.array([own, peer]) - plain
+    share = np.divide(*np.median(added, axis=1))
+    drawn = np.random.default_rng(0).integers(len(plain), size=(_RESAMPLES, len(plain)))
+    low, high = np.percentile(np.divide(*np.median(added[:, drawn], axis=2)), [2.5, 97.5])
+    return f"{share:.2f} ({low:.2f} to {high:.2f})" if len(plain) > 1 else f"{share:.2f}"
+
+
 def compare_tracers(workloads: list[Workload], tracers: list[Tracer], rounds: int) -> None:
     rows, ratios = [], []
     for workload in workloads:
         outputs = take_turns(workload, tracers, rounds)
-        paces = {name: median(map(workload.ns_per_op, own)) for name, own in outputs.items()}
+        paces = {name: [*map(workload.ns_per_op, own)] for name, own in outputs.items()}
         plain = paces.pop(UNTRACED)
-        added = {name: ns - plain for name, ns in paces.items()}
-        rows.append([workload.name, f"{plain:,.0f}", *(f"{ns:+,.0f}" for ns in added.values())])
-        peers = (SYSCOUNT, FLOOR, OFFCPUTIME)
+        added = (np.median(np.subtract(own, plain)) for own in paces.values())
+        rows.append([workload.name, f"{median(plain):,.0f}", *(f"{ns:+,.0f}" for ns in added)])
         shares = [
-            f"{added[DEFAULT] / added[peer]:.2f}" if {DEFAULT, peer} <= added.keys() else "not run"
-            for peer in peers
+            share_of_peer(plain, paces[DEFAULT], paces[peer])
+            if {DEFAULT, peer} <= paces.keys()
+            else "not run"
+            for peer in (SYSCOUNT, FLOOR, OFFCPUTIME)
         ]
         ratios.append([workload.name, *shares])
     print_table(["ns per operation", *(tracer.name for tracer in tracers)], rows)
