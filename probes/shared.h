@@ -20,8 +20,8 @@
 
 /* Cheap events are all counted, but only one in this many is timed or has its stack taken. */
 #define THINNING 16
-/* For threads that block so often that this still leaves over 75 stacks a second. */
-#define FREQUENT_WAIT_THINNING 32
+/* For threads that block so often that this still leaves over 50 stacks a second. */
+#define FREQUENT_WAIT_THINNING 48
 
 /* A place in a direct-mapped cache, which saves most lookups in a hash map. */
 #define CACHE_BITS 12
