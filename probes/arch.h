@@ -17,7 +17,6 @@
 #define ENDS_IN_SYSCALL(bytes) ((bytes) >> 16 == 0x050f || (bytes) >> 16 == 0x80cd)
 #define SYSCALL_PREFIX "__x64_sys_"
 /* Places in the registers that a kprobe sees. The seventh argument lies on the stack. */
-#define RESULT_REGISTER 10
 #define ADDRESS_REGISTER 16
 #define STACK_REGISTER 19
 #define ARGUMENT_REGISTERS(at) at[14], at[13], at[12], at[11], at[9], at[8], at[STACK_REGISTER]
@@ -51,7 +50,6 @@
 #define SAVED_SYSCALL_NUMBER syscallno
 #define ENDS_IN_SYSCALL(bytes) ((bytes) == 0xd4000001) /* svc #0 */
 #define SYSCALL_PREFIX "__arm64_sys_"
-#define RESULT_REGISTER 0
 #define ADDRESS_REGISTER 32
 #define STACK_REGISTER 31
 #define ARGUMENT_REGISTERS(at) at[0], at[1], at[2], at[3], at[4], at[5], at[6]
