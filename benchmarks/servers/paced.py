@@ -24,15 +24,14 @@ _CLIENT = f"""
 {LUSTRE_UP} network tcp eth0
 await "$SITE/serving"
 {LUSTRE_UP} client "$SERVER@tcp"
+# It takes the numbered folders for a list, and sends more RPCs in some runs than in others.
+lctl set_param 'llite.*.statahead_max=0'
 cp {Path(__file__).with_name("attributes.pl")} /run
 perl /run/attributes.pl /mnt/lustre 12 20 >/dev/null
 """
 _OPTIONS = "--raw -q --frequency 251 --slice-ms 2000 --map-entries 2048 --node-timeout 600"
-# So slow a server takes seconds to free the probes, which would fall into the next run. Patching
-# its code also leaves the emulator behind real time, and it runs at full speed until it has caught
-# up, which it does only while busy.
-_CATCH_UP = "sleep 4; ssh server 'timeout 8 sh -c \"while :; do :; done\"; sleep 1'"
-_OPTIONS += f" --prepare {shlex.quote(_CATCH_UP)}"
+# So slow a server takes seconds to free the probes, which would fall into the next run.
+_OPTIONS += " --prepare 'sleep 8'"
 
 
 @dataclass(frozen=True)
