@@ -24,8 +24,6 @@ _CLIENT = f"""
 {LUSTRE_UP} network tcp eth0
 await "$SITE/serving"
 {LUSTRE_UP} client "$SERVER@tcp"
-# Statahead takes the numbered folders for a list, and sends more RPCs in some runs than in others.
-lctl set_param 'llite.*.statahead_max=0'
 cp {Path(__file__).with_name("attributes.pl")} /run
 perl /run/attributes.pl /mnt/lustre 12 20 >/dev/null
 """
