@@ -123,15 +123,20 @@ def causes_first(findings: Iterable[Finding]) -> list[Finding]:
     return ordered
 
 
-def unfound_wait(location: Location) -> list[Finding]:
-    """Where waiting took the loss but no one wait stands out, all of it, followed to its waker."""
-    ledger = location.ledger
-    is_found = any(each.bucket == frames.WAIT for each in ledger.findings)
-    if is_found or location.established[:1] != [frames.WAIT] or not ledger.matrix:
+def unfound_place(location: Location) -> list[Finding]:
+    """All of the waiting or of the faults, where that took the loss but no one part stands out.
+
+    A lesser finding would otherwise lead. A wait is followed to its waker.
+    """
+    ledger, name = location.ledger, next(iter(location.established), "")
+    is_found = any(each.bucket == name for each in ledger.findings)
+    if is_found or name not in (frames.WAIT, frames.FAULTS) or not ledger.matrix:
         return []
-    whole = whole_bucket(ledger.matrix, frames.WAIT, ledger.bucket(frames.WAIT), is_relative=False)
+    whole = whole_bucket(ledger.matrix, name, ledger.bucket(name), is_relative=False)
     if not whole.significant:
         return []
+    if name == frames.FAULTS:
+        return [whole]
     return [follow(replace(whole, stretch=1.0), ledger.matrix, speed=1.0)]
 
 

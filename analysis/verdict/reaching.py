@@ -33,7 +33,7 @@ from kptiprof.analysis.verdict.places import (
     locate,
     locate_findings,
     locate_in_profile,
-    unfound_wait,
+    unfound_place,
 )
 from kptiprof.analysis.verdict.servers import InServers, find_in_servers
 from kptiprof.analysis.verdict.tiers import explaining_tier
@@ -254,7 +254,7 @@ def _placed(verdict: Verdict, ledger: PhaseLedger, has_phases: bool) -> Verdict:
     return replace(
         verdict,
         provisional=verdict.provisional or ledger.provisional,
-        findings=findings_in(location, sign, unfound_wait(location)),
+        findings=findings_in(location, sign, unfound_place(location)),
         location=location,
         in_tier=explaining_tier(tiers, sign) if tiers else None,
         stragglers=[

@@ -1,5 +1,7 @@
 """Small losses: what is found before the throughput shows it, and what is never claimed."""
 
+from dataclasses import replace
+
 import pytest
 
 from kptiprof.analysis.render.prose.caveats import comparison_notes
@@ -7,6 +9,7 @@ from kptiprof.analysis.render.prose.verdict import headline, verdict_text
 from kptiprof.analysis.results.comparison import compare
 from kptiprof.analysis.runs.sides import load_side
 from kptiprof.analysis.stats.delta import Delta
+from kptiprof.analysis.verdict.reaching import reach_verdict
 from kptiprof.tracer.recording.manifest import Turns
 from tests.simulation import ENTRY, FLAWS, PTI, READ_LOOP, Thread, plus, simulate
 from tests.support import DATA, shared
@@ -38,6 +41,17 @@ def test_a_machine_that_merely_slowed_has_no_finding_and_convicts_nothing():
     slower = Thread(cpu={where: ns * 1.1 for where, ns in READ_LOOP.items()})
     verdict = compare(simulate(), simulate(slower, host=PTI, seed=1)).verdict
     assert (verdict.throughput, verdict.findings, verdict.mitigations) == ("changed", [], [])
+
+
+def test_faults_that_took_the_loss_lead_a_lesser_finding_though_only_their_bucket_stands_out():
+    faulting = plus({":asm_exc_page_fault;exc_page_fault;handle_mm_fault": 300, FILTER: 60})
+    result = compare(simulate(), simulate(faulting, seed=1))
+    phases = [
+        replace(each, findings=[f for f in each.findings if f.bucket == "kernel"])
+        for each in result.phases
+    ]
+    verdict = reach_verdict(result.base, result.new, result.throughput, [], phases)
+    assert [each.bucket for each in verdict.findings] == ["faults-interrupts", "kernel"]
 
 
 def test_more_syscalls_are_not_put_down_to_a_mitigation():
