@@ -45,7 +45,7 @@ class _Section(dict):
 def collector_parts(driver, *parts):
     """A driver beside this package, under the address and undefined-behaviour sanitizers."""
     binary, folder = as_file(b"", driver), ROOT / "tracer/collector"
-    sources = [folder / f"{name}.c" for name in ("stream", "memory", *parts)]
+    sources = [folder / f"{name}.c" for name in sorted({"stream", "memory", "table", *parts})]
     flags = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GNU_SOURCE"]
     paths = [f"-I{each}" for each in (folder, ROOT / "probes", ROOT / "tracer/programs")]
     sources.append(ROOT / f"tests/fuzz/{driver}.c")
