@@ -45,7 +45,7 @@ class _Section(dict):
 def collector_parts(driver, *parts):
     """A driver beside this package, under the address and undefined-behaviour sanitizers."""
     binary, folder = as_file(b"", driver), ROOT / "tracer/collector"
-    sources = [folder / f"{name}.c" for name in sorted({"stream", "memory", "table", *parts})]
+    sources = [folder / f"{name}.c" for name in ("stream", "memory", "table", *parts)]
     flags = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GNU_SOURCE"]
     paths = [f"-I{each}" for each in (folder, ROOT / "probes", ROOT / "tracer/programs")]
     sources.append(ROOT / f"tests/fuzz/{driver}.c")
@@ -65,7 +65,7 @@ def as_requests(data):
 
 def in_collector(data):
     """Whatever the text, all that the collector prints of it must be readable."""
-    child = fed(collector_parts("kernel_texts", "table"), data)
+    child = fed(collector_parts("kernel_texts"), data)
     while not isinstance(line := stream.decode_line(child.stdout.readline()), stream.End):
         assert line, "it died, or printed a line that cannot be read"
 
