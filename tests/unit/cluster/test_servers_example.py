@@ -24,6 +24,12 @@ def test_the_mitigations_and_the_role_are_named():
     assert "because of" in headline(verdict)
 
 
+@pytest.mark.xfail(strict=True, reason="in these recordings they grew 9.1 times as much")
+def test_lock_waits_grew_over_ten_times_as_much_as_the_thunks():
+    reint = next(each for each in compared().phases[0].servers if each.rpc == "mds_reint")
+    assert reint.bucket("wait").extra > 10 * reint.bucket("thunks").extra
+
+
 def test_lock_waits_behind_the_saturated_cpu_are_not_taken_for_the_cause():
     phase, first = compared().phases[0], compared().verdict.findings[0]
     reint = next(each for each in phase.servers if each.rpc == "mds_reint")
