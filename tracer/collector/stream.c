@@ -10,7 +10,7 @@
 #define MOST_DIGITS 20
 #define LONGEST_ITEM 32
 
-/* Writing each byte through stdio was half of the collector's own time. */
+/* Writing each byte through stdio would be half of the collector's user time. */
 static char pending[4096], *next = pending;
 static bool needs_comma;
 
